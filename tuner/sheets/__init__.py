@@ -1,0 +1,8 @@
+"""Tables as people and spreadsheets save them: one reader, and a writer that it reads back."""
+
+from .cells import SheetError, fold
+from .reading import MAX_BYTES, MAX_CELLS, read_table
+from .table import Table
+from .writing import to_csv, write_table
+
+__all__ = ["MAX_BYTES", "MAX_CELLS", "SheetError", "Table", "fold", "read_table", "to_csv", "write_table"]

@@ -1,0 +1,89 @@
+"""Finds a table's separator and its header, which may stand below a title."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from .cells import fold, unguard
+from .numerals import is_number
+
+if TYPE_CHECKING:
+    from _csv import Reader
+
+DELIMITERS = "\t;|,"  # on a tie the first wins, since commas also turn up in numbers and prose
+SAMPLE_ROWS = 60  # filled rows among which the header must be; instruments print a few dozen above it
+_DECLARED = re.compile(r'"?sep=([^\n])"?[,;\t ]*\n?', re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Row:
+    end: int  # the line on which it ends
+    cells: list[str]
+
+    @property
+    def width(self) -> int:
+        return max(i + 1 for i, cell in enumerate(self.cells) if cell)
+
+
+def split(lines: Iterable[str], delimiter: str, strict: bool = False) -> Reader:
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+
+def _sample(lines: list[str], start: int, delimiter: str) -> list[Row]:
+    reader, rows = split(islice(lines, start, None), delimiter), []
+    with suppress(csv.Error):  # under the right separator, the full reading reports it with its row
+        for cells in reader:
+            if "".join(cells).strip():
+                rows.append(Row(start + reader.line_num, [unguard(c.strip()) for c in cells]))
+            if len(rows) == SAMPLE_ROWS:
+                break
+    return rows
+
+
+def _by_shape(rows: list[Row]) -> int:
+    """The first of the widest rows above the first full row that holds a number."""
+    widths = [row.width for row in rows]
+    full = (i for i, row in enumerate(rows) if 2 * widths[i] > max(widths) and any(map(is_number, row.cells)))
+    first_numbers = next(full, len(rows))
+    # "Batch,7" can pass for a full row of a narrow table. It is a title if a wider row of names follows.
+    names = (i for i in range(first_numbers, len(rows)) if not any(map(is_number, rows[i].cells)))
+    if (below := next(names, None)) is not None and widths[below] > max(widths[:below]):
+        return below
+    return max(range(first_numbers), key=widths.__getitem__, default=0)
+
+
+def _candidate(rows: list[Row], expected: set[str]) -> tuple[tuple[int, int], Row]:
+    """The likeliest header, scored by the expected names in it and then by the rows that fit under it."""
+    matches = [len(expected.intersection(map(fold, row.cells))) if expected else 0 for row in rows]
+    at = _by_shape(rows)
+    if matches[at] < max(matches):
+        at = matches.index(max(matches))
+    header = rows[at]
+    fitting = sum(len(row.cells) > 1 and row.width <= len(header.cells) for row in rows[at:])
+    return (matches[at], fitting if len(header.cells) > 1 else 0), header
+
+
+def find_header(lines: list[str], columns: Sequence[str]) -> tuple[str, Row] | None:
+    """The separator and the header; None if no row is filled."""
+    declared = _DECLARED.fullmatch(lines[0]) if lines else None
+    expected, found = set(map(fold, columns)), {}
+    for delimiter in declared[1] if declared else DELIMITERS:
+        if rows := _sample(lines, 1 if declared else 0, delimiter):
+            found[delimiter] = _candidate(rows, expected)
+    if not found or not any(cell.strip(DELIMITERS + ' "') for _, row in found.values() for cell in row.cells):
+        return None
+    delimiter = max(found, key=lambda d: found[d][0])
+    return delimiter, found[delimiter][1]
+
+
+def looks_like_data(names: Sequence[str]) -> bool:
+    """Mostly numbers, other than the 0, 1, 2 ... of columns that were never named."""
+    numbers = [name for name in names if is_number(name)]
+    counted = any(numbers == [str(i + first) for i in range(len(numbers))] for first in (0, 1))
+    return 2 * len(numbers) >= len(names) and not (counted and len(numbers) > 1)
