@@ -1,0 +1,70 @@
+"""NASBOT's evolutionary maximiser, for candidates of any kind."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Iterable
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+Candidate = TypeVar("Candidate")
+
+_TRIES_PER_CHILD = 10  # a small space runs out of new mutants
+
+
+def evolve(
+    seeds: Iterable[Candidate],
+    mutate: Callable[[Candidate, np.random.Generator], Candidate | None],
+    score: Callable[[list[Candidate]], ArrayLike],
+    rng: np.random.Generator,
+    evaluations: int = 200,
+    exclude: Iterable[Candidate] = (),
+    key: Callable[[Candidate], Hashable] = lambda candidate: candidate,
+) -> list[tuple[Candidate, float]]:
+    """Score the seeds and up to `evaluations` distinct mutants. Returns (candidate, score) pairs, the highest first.
+
+    `score` takes a whole generation. A candidate that scores -inf or NaN is not returned, and breeds only while no
+    other can. Those in `exclude` may breed but are not returned. `mutate` may return None to reject its own draw.
+    `key` says which candidates are the same.
+    """
+    population: list[Candidate] = []
+    scores = np.empty(0)
+    distinct = {key(seed): seed for seed in seeds}
+    if not distinct:
+        raise ValueError("evolution needs at least one seed")
+    seen, generation = set(distinct), list(distinct.values())
+    generation_size = int(np.clip(3 * math.sqrt(evaluations), 5, 100))
+    while generation:
+        values = np.asarray(score(generation), dtype=float)
+        if values.shape != (len(generation),):
+            raise ValueError(f"score must give one number for each of {len(generation)} candidates, got {values.shape}")
+        population += generation
+        scores = np.concatenate([scores, values])
+        wanted = min(generation_size, evaluations + len(distinct) - len(population))
+        generation = []
+        for parent in rng.choice(len(population), wanted * _TRIES_PER_CHILD, p=parent_weights(scores)):
+            child = mutate(population[parent], rng)
+            if child is not None and (identity := key(child)) not in seen:
+                seen.add(identity)
+                generation.append(child)
+                if len(generation) == wanted:
+                    break
+    excluded = set(map(key, exclude))
+    ranked = [(population[i], float(scores[i])) for i in np.argsort(-scores, kind="stable") if scores[i] > -np.inf]
+    return [pair for pair in ranked if key(pair[0]) not in excluded]
+
+
+def parent_weights(scores: np.ndarray) -> np.ndarray:
+    """The chance of breeding, in proportion to exp(score / (2 * standard deviation))."""
+    usable = np.isfinite(scores)
+    weights = usable.astype(float) if usable.any() else np.ones(len(scores))
+    if usable.any() and (spread := scores[usable].std()) > 0:
+        weights[usable] = np.exp((scores[usable] - scores[usable].max()) / (2 * spread))
+    return weights / weights.sum()
+
+
+def published_evaluations(step: int) -> int:
+    """How many mutants NASBOT scores to choose its network number `step`."""
+    return int(np.clip(25 * math.sqrt(step), 50, 500))
