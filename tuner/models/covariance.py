@@ -1,0 +1,126 @@
+"""The covariance of results over (setting, fidelity).
+
+With k the kernel over settings, z the depths below full fidelity, and R a correlation between depths:
+
+    cov = (k(x, x') + own * [x = x']) * R(z, z') + drift(z, z') + offset,  plus noise on the diagonal
+
+`own` is the part of a setting's score that its neighbours don't predict, but its own cheap runs do. `drift` is
+the learning curve that all settings share. theta: the kernel's, then log own and a log length-scale an axis (only
+with fidelity axes), then log noise.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from tuner.models.kernels import Kernel, Prior, Pullback, matern52
+from tuner.space import Array
+
+OFFSET = 0.25  # prior variance of the constant mean
+DRIFT = 0.1  # prior variance of the shared curve's slope in depth
+NOISE = Prior.log_normal(0.003, 2.0, 1e-6, 2.0)
+OWN = Prior.log_normal(0.02, 1.5, 1e-5, 2.0)
+
+
+class Points(NamedTuple):
+    """Settings as the kernel wants them, with their depths, and a number that is equal for equal settings."""
+
+    features: Array
+    depths: Array
+    identity: Array
+
+    def at(self, depths: Array) -> Points:
+        return self._replace(depths=depths)
+
+    def joined(self, other: Points) -> Points:
+        other = other.at(np.broadcast_to(other.depths, (len(other.features), self.depths.shape[1])))
+        return Points(*(np.concatenate(pair) for pair in zip(self, other)))
+
+
+class Covariance:
+    """`reach` is the depth over which scores are expected to stay alike, before any evidence."""
+
+    def __init__(self, kernel: Kernel, axes: int = 0, reach: float = 4.0) -> None:
+        self.kernel, self.axes = kernel, axes
+        self._split = len(kernel.prior.mean)
+        fidelity = [OWN, Prior.log_normal(reach, 0.7, 0.1, 1e3, axes)] if axes else []
+        self.prior = Prior.join([kernel.prior, *fidelity, NOISE])
+
+    def points(self, rows: Array, depths: Array | None = None) -> Points:
+        """`depths` has a row for each setting, or one for all; None is full fidelity."""
+        depths = np.zeros((1, self.axes)) if depths is None else np.atleast_2d(depths)
+        identity = np.zeros(0)
+        if self.axes:
+            identity = (np.fmax(rows, -9.0) * np.sqrt(np.arange(2, rows.shape[1] + 2) + math.pi)).sum(1)
+        return Points(self.kernel.embed(rows), depths, identity)
+
+    def noise(self, theta: Array) -> float:
+        return math.exp(theta[-1])
+
+    def correlation(self, theta: Array, a: Array, b: Array) -> Array:
+        """R between depths; the last dimension of each is the axes, and the others broadcast."""
+        return matern52((((a - b) * np.exp(-theta[self._split + 1 : -1])) ** 2).sum(-1))[0]
+
+    def between_settings(self, theta: Array, a: Points, b: Points) -> Array:
+        out = self.kernel.matrix(theta[: self._split], a.features, b.features)
+        if self.axes:
+            out[a.identity[:, None] == b.identity] += math.exp(theta[self._split])
+        return out
+
+    def matrix(self, theta: Array, a: Points, b: Points, between: Array | None = None) -> Array:
+        """`between` saves computing `between_settings` again for the same settings at other depths."""
+        between = self.between_settings(theta, a, b) if between is None else between
+        if not self.axes:
+            return between + OFFSET
+        out = between * self.correlation(theta, a.depths[:, None], b.depths)
+        out += _drift(a.depths) @ _drift(b.depths).T
+        return out
+
+    def paired(self, theta: Array, a: Points, depths: Array) -> Array:
+        """Each point's covariance with its own setting at `depths`; with `a.depths`, its variance."""
+        variance = self.kernel.diagonal(theta[: self._split], a.features)
+        if not self.axes:
+            return variance + OFFSET
+        shared = (_drift(a.depths) * _drift(depths)).sum(1)
+        return (variance + math.exp(theta[self._split])) * self.correlation(theta, a.depths, depths) + shared
+
+    def gram(self, theta: Array, a: Points) -> tuple[Array, Pullback]:
+        """The covariance of noisy results, and the way to its gradient."""
+        between, pull_kernel = self.kernel.gram(theta[: self._split], a.features)
+        noise = self.noise(theta)
+        if not self.axes:
+            out = between + OFFSET
+            out.flat[:: len(out) + 1] += noise
+            return out, lambda weights: np.append(pull_kernel(weights), noise * weights.trace())
+
+        own = (a.identity[:, None] == a.identity) * math.exp(theta[self._split])
+        between = between + own
+        # Results share a few depths, so R is computed between those and spread by `member`.
+        levels, member = _distinct(a.depths)
+        gaps = ((levels[:, None] - levels) * np.exp(-theta[self._split + 1 : -1])) ** 2
+        small, slope = matern52(gaps.sum(-1), True)
+        correlation, drift = member @ small @ member.T, _drift(a.depths)
+        out = between * correlation + drift @ drift.T
+        out.flat[:: len(out) + 1] += noise
+
+        def pullback(weights: Array) -> Array:
+            inner = weights * correlation
+            by_axis = np.einsum("ij,ijk->k", (member.T @ (weights * between) @ member) * slope, gaps)
+            return np.concatenate([pull_kernel(inner), [np.vdot(inner, own)], by_axis, [noise * weights.trace()]])
+
+        return out, pullback
+
+
+def _distinct(depths: Array) -> tuple[Array, Array]:
+    """The distinct rows, and a 0/1 matrix that says which of them each row is."""
+    code = (depths * math.pi ** np.arange(depths.shape[1])).sum(1)
+    codes, first = np.unique(code, return_index=True)
+    return depths[first], (code[:, None] == codes).astype(float)
+
+
+def _drift(depths: Array) -> Array:
+    constant = np.full((len(depths), 1), math.sqrt(OFFSET))
+    return np.concatenate([constant, depths * math.sqrt(DRIFT), depths**2 * (math.sqrt(DRIFT) / 4)], axis=1)

@@ -1,0 +1,91 @@
+"""The Gaussian process posterior, for given hyper-parameters."""
+
+from __future__ import annotations
+
+import copy
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from tuner.models.covariance import Covariance, Points
+from tuner.space import Array
+
+MIN_VARIANCE = 1e-12  # rounding can take a variance below zero
+
+
+def cholesky(matrix: Array) -> Array:
+    """The lower factor. If the matrix is singular or indefinite, its eigenvalues are raised until it isn't."""
+    factor, failed = lapack.dpotrf(matrix.T, lower=True, clean=True)
+    if failed:
+        values, vectors = np.linalg.eigh(matrix)
+        floor = max(-values[0], 1e-8 * abs(values[-1]), MIN_VARIANCE)
+        factor, _ = lapack.dpotrf((vectors * np.maximum(values, floor)) @ vectors.T, lower=True, clean=True)
+    return factor
+
+
+class GP:
+    """A zero-mean GP conditioned on `y` at `points`. Predictions are of the function, without noise."""
+
+    def __init__(self, covariance: Covariance, theta: Array, points: Points, y: Array) -> None:
+        self.covariance, self.theta, self.points = covariance, theta, points
+        self.noise = covariance.noise(theta)
+        self.whitener, _ = lapack.dtrtri(cholesky(covariance.gram(theta, points)[0]), lower=True, overwrite_c=True)
+        self._observe(y)
+
+    def _observe(self, y: Array) -> None:
+        self.y = y
+        self.weights = self.whitener.T @ (self.whitener @ y)  # the inverse covariance times y
+
+    def with_outputs(self, y: Array) -> GP:
+        """The same inputs and factorisation, with other results."""
+        other = copy.copy(self)
+        other._observe(y)
+        return other
+
+    def with_pending(self, rows: Array, depths: Array | None = None) -> GP:
+        """As if running jobs had returned their expected results: less variance, the same mean."""
+        if not len(rows):
+            return self
+        extra = self.covariance.points(rows, depths)
+        y = np.concatenate([self.y, self.cross(extra) @ self.weights])
+        return GP(self.covariance, self.theta, self.points.joined(extra), y)
+
+    def cross(self, points: Points, between: Array | None = None) -> Array:
+        """The prior covariance between `points` and the data."""
+        return self.covariance.matrix(self.theta, points, self.points, between)
+
+    def whiten(self, cross: Array) -> Array:
+        """Overwrites `cross` with rows whose inner products are the covariance that the data explain."""
+        return blas.dtrmm(1.0, self.whitener, cross.T, lower=True, overwrite_b=True).T
+
+    def mean(self, rows: Array, depths: Array | None = None) -> Array:
+        return self.cross(self.covariance.points(rows, depths)) @ self.weights
+
+    def predict(self, rows: Array, depths: Array | None = None) -> tuple[Array, Array]:
+        """The mean and standard deviation at each row."""
+        points = self.covariance.points(rows, depths)
+        cross = self.cross(points)
+        mean = cross @ self.weights
+        return mean, np.sqrt(self._variance(points, self.whiten(cross)))
+
+    def _variance(self, points: Points, white: Array) -> Array:
+        prior = self.covariance.paired(self.theta, points, points.depths)
+        return np.maximum(prior - np.einsum("ij,ij->i", white, white), MIN_VARIANCE)
+
+    def between(self, a: Array, b: Array, depths_a: Array | None = None, depths_b: Array | None = None) -> Array:
+        """The posterior covariance between two sets of rows."""
+        first, second = self.covariance.points(a, depths_a), self.covariance.points(b, depths_b)
+        explained = self.whiten(self.cross(first)) @ self.whiten(self.cross(second)).T
+        return self.covariance.matrix(self.theta, first, second) - explained
+
+    def look_ahead(self, rows: Array, depths: Array) -> tuple[Array, Array, Array]:
+        """The mean and deviation at full fidelity, and how far a result at `depths` would move that mean (its sd)."""
+        top = self.covariance.points(rows)
+        low = top.at(np.atleast_2d(depths))
+        between = self.covariance.between_settings(self.theta, top, self.points)
+        cross = self.cross(top, between)
+        mean = cross @ self.weights
+        white_top, white_low = self.whiten(cross), self.whiten(self.cross(low, between))
+        shared = self.covariance.paired(self.theta, top, low.depths) - np.einsum("ij,ij->i", white_top, white_low)
+        move = np.abs(shared) / np.sqrt(self._variance(low, white_low) + self.noise)
+        return mean, np.sqrt(self._variance(top, white_top)), np.maximum(move, MIN_VARIANCE)

@@ -1,0 +1,199 @@
+"""Finished and running evaluations, with the indexes that keep a suggestion's cost independent of their number."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from statistics import fmean, median
+from typing import Any
+
+import numpy as np
+
+from tuner.policy.pareto import nondominated
+from tuner.policy.records import Evaluation, Metrics, Rows, Setting
+from tuner.space import Array, Problem
+from tuner.space.dimensions import is_number
+from tuner.space.problem import Levels
+
+
+class History:
+    """Every index depends only on the order in which evaluations finished, so replaying a store rebuilds it."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.settings: list[Setting] = []
+        self.finished: list[Evaluation] = []
+        self.running: dict[int, Evaluation] = {}
+        self.spent = 0.0
+        self.trained = 0  # settings that reached training; a repeat counts again
+        self.rejected_in_a_row = 0
+        self.paused: dict[int, Evaluation] = {}  # setting -> its highest result, below full fidelity
+        self.waiting: dict[int, Setting] = {}  # being screened, and not trained yet
+        self.unmeasured: dict[int, Setting] = {}  # trained in full, with a side task still to do
+
+        axes = len(problem.axes)
+        self.rows = Rows(problem.domain.width)
+        self.scores = Rows(len(problem.objectives))  # lower is better; NaN unless the setting may be the best
+        self.observed = {metric: Rows(2 + axes) for metric in problem.task_of}  # setting, value, depths
+        self.outcomes = Rows(2)  # setting, 1 if the job failed
+        self.costs = {task: Rows(2 + axes) for task in problem.tasks}  # setting, cost, depths of the work done
+        self.failures = 0
+        self._by_key: dict[str, Setting] = {}
+        self._measurements: dict[tuple[str, str], list[Evaluation]] = defaultdict(list)
+        self._sharing: dict[int, list[Setting]] = defaultdict(list)  # id of a measurement list -> its settings
+
+    def find(self, params: Mapping[str, Any]) -> Setting | None:
+        return self._by_key.get(self.problem.domain.key(params))
+
+    def measurements(self, params: Mapping[str, Any], task: str) -> list[Evaluation]:
+        return self._measurements.get((task, self.problem.domain.key(params, self.problem.depends.get(task))), [])
+
+    def add_setting(self, params: Mapping[str, Any]) -> Setting:
+        problem, domain = self.problem, self.problem.domain
+        row = domain.encode(params)
+        setting = Setting(len(self.settings), dict(params), domain.objection(params) is None, row is not None)
+        for task in problem.side_tasks:
+            shared = self._measurements[task, domain.key(params, problem.depends.get(task))]
+            setting.measurements[task] = shared
+            self._sharing[id(shared)].append(setting)
+        self.settings.append(setting)
+        self._by_key[domain.key(params)] = setting
+        self.rows.append(math.nan if row is None else row)
+        self.scores.append(math.nan)
+        return setting
+
+    def open(self, evaluation: Evaluation) -> None:
+        setting = self.settings[evaluation.setting]
+        self.running[evaluation.number] = evaluation
+        if evaluation.task == self.problem.main:
+            self.trained += not setting.trainings or bool(self.complete(setting))
+            setting.trainings.append(evaluation)
+        elif evaluation.task in setting.measurements:
+            setting.measurements[evaluation.task].append(evaluation)
+        self._judge(setting)
+
+    def close(self, evaluation: Evaluation) -> None:
+        problem, setting = self.problem, self.settings[evaluation.setting]
+        del self.running[evaluation.number]
+        evaluation.done = True
+        self.finished.append(evaluation)
+        self.spent += evaluation.cost or 0.0
+        if evaluation.task not in problem.tasks:  # from a measuring task that has since been dropped
+            return
+        if setting.modelled:
+            self._tabulate(evaluation)
+        if evaluation.task == problem.main:
+            self._judge(setting)
+        else:
+            self.rejected_in_a_row = self.rejected_in_a_row + 1 if self.rules_out([evaluation]) else 0
+            for other in self._sharing[id(setting.measurements[evaluation.task])]:
+                self._judge(other)
+
+    def _tabulate(self, evaluation: Evaluation) -> None:
+        problem, failed = self.problem, evaluation.error is not None
+        self.outcomes.append((evaluation.setting, failed))
+        self.failures += failed
+        if failed:
+            return
+        for levels, metrics in self.sightings(evaluation):
+            depths = problem.depths(levels)
+            for metric in problem.tasks[evaluation.task]:
+                if is_number(metrics.get(metric)):
+                    self.observed[metric].append((evaluation.setting, metrics[metric], *depths))
+        if evaluation.cost is not None:
+            # A continued run that reported steps below its start had no checkpoint, and paid for them all.
+            reran = bool(evaluation.curve) and evaluation.curve[0][0] <= evaluation.start
+            last = evaluation.curve[-1][0] if evaluation.curve else None
+            work = self.work(evaluation.levels or problem.top, 0 if reran else evaluation.start, last)
+            self.costs[evaluation.task].append((evaluation.setting, evaluation.cost, *work))
+
+    def work(self, levels: Levels, start: int, end: int | None = None) -> Array:
+        """The depths of a run's share of a full training, counting only its steps from `start` to `end`."""
+        axis = self.problem.resumable
+        return self.problem.depths({**levels, axis: max((end or levels[axis]) - start, 1)} if axis else levels)
+
+    def sightings(self, evaluation: Evaluation) -> Iterator[tuple[Levels, Metrics]]:
+        """The results that models learn from: those at the checks that the run passed, and its last."""
+        axis, last = self.problem.resumable, evaluation.step
+        if axis and evaluation.curve:
+            passed = (point for point in evaluation.curve if point[0] > evaluation.start)
+            step = evaluation.start
+            for check in self.problem.checks:
+                if step < check <= last:
+                    step, metrics = next(point for point in passed if point[0] >= check)
+                    if step < last or not evaluation.done:
+                        yield {**evaluation.target, axis: step}, metrics
+        if evaluation.done:
+            yield evaluation.levels or self.problem.top, evaluation.metrics
+
+    # What is known of one setting
+
+    def complete(self, setting: Setting) -> list[Evaluation]:
+        return [e for e in setting.trainings if e.done and e.error is None and e.levels == self.problem.top]
+
+    def highest(self, setting: Setting) -> Evaluation | None:
+        """The finished training that speaks for a setting: a complete one, else a failure, else the furthest."""
+        done = [e for e in setting.trainings if e.done]
+        if len(done) < 2:
+            return done[0] if done else None
+        decisive = self.complete(setting) or [e for e in done if e.error is not None]
+        axis = self.problem.resumable
+
+        def progress(e: Evaluation) -> tuple[list[Any], int]:
+            return list(self.problem.plain(e.levels).values()), e.levels[axis] if axis else 0
+
+        return decisive[-1] if decisive else max(done, key=progress)
+
+    def metrics(self, setting: Setting) -> Metrics:
+        """Repeated trainings are averaged; repeated measurements, being timings as a rule, give their median."""
+        highest = self.highest(setting)
+        merged = _combined(self.complete(setting) or ([highest] if highest else []), fmean)
+        for evaluations in setting.measurements.values():
+            merged |= _combined([e for e in evaluations if e.done and e.error is None], median)
+        return merged
+
+    def rules_out(self, measurements: list[Evaluation]) -> bool:
+        done = [e for e in measurements if e.done]
+        sound = [e for e in done if e.error is None]
+        return bool(self.problem.broken(_combined(sound, median)) if sound else done)
+
+    def is_rejected(self, setting: Setting) -> bool:
+        return any(map(self.rules_out, setting.measurements.values()))
+
+    def _judge(self, setting: Setting) -> None:
+        problem, index = self.problem, setting.index
+        for listing in (self.paused, self.waiting, self.unmeasured):
+            listing.pop(index, None)
+        self.scores.array[index] = math.nan
+        if not setting.inside or self.is_rejected(setting):
+            return
+        highest = self.highest(setting)
+        if not setting.trainings:
+            self.waiting[index] = setting
+        elif highest is None or highest.error is not None:
+            return
+        elif highest.levels != problem.top:
+            if all(e.done for e in setting.trainings):
+                self.paused[index] = highest
+        elif not all(setting.measurements.values()):
+            self.unmeasured[index] = setting
+        else:
+            metrics = self.metrics(setting)
+            if all(is_number(metrics.get(name)) for name in problem.metrics) and not problem.broken(metrics):
+                self.scores.array[index] = [sign * metrics[name] for name, sign in problem.objectives.items()]
+
+    def leaders(self) -> Array:
+        """The settings, feasible by measurement and fully trained, that no other beats; best first."""
+        scores = self.scores.array
+        valid = np.flatnonzero(~np.isnan(scores[:, 0]))
+        return valid[nondominated(scores[valid])]
+
+
+def _combined(evaluations: list[Evaluation], statistic: Any) -> Metrics:
+    merged = {name: value for evaluation in evaluations for name, value in evaluation.metrics.items()}
+    if len(evaluations) > 1:
+        for name in merged:
+            if numbers := [e.metrics[name] for e in evaluations if is_number(e.metrics.get(name))]:
+                merged[name] = statistic(numbers)
+    return merged

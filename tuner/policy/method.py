@@ -1,0 +1,83 @@
+"""The frame that every search method fills in."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tuner.models import Kernel, SpaceKernel
+from tuner.policy import screening
+from tuner.policy.beliefs import Beliefs, Memory
+from tuner.policy.context import Context, Suggestion
+from tuner.policy.first_design import first_design
+from tuner.policy.history import History
+from tuner.policy.records import Evaluation
+from tuner.space import Domain, Params, Problem, Space
+from tuner.space.problem import Levels
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method:
+    """A function of history: it holds settings only, does no I/O, and draws from `context.rng` alone.
+
+    A method chooses a setting (`choose`) and its fidelity (`fidelity`), and may stop runs (`keep_going`) and take
+    them up again (`promote`). Screening by side tasks and the first design are shared.
+    """
+
+    first_design: int | None = None  # results to gather before trusting a model; by default from the dimension
+
+    def check(self, problem: Problem) -> None:
+        """Raise ValueError if the method can't serve this problem."""
+
+    def make_kernel(self, domain: Domain) -> Kernel:
+        return SpaceKernel(domain) if isinstance(domain, Space) else domain.kernel()
+
+    def make_beliefs(self, history: History, memory: Memory) -> Beliefs:
+        return Beliefs(history, lambda: self.make_kernel(history.problem.domain), memory)
+
+    def choose(self, context: Context) -> Params | None:
+        """A setting that `context.admit` accepts, once each objective has results; None if there is none."""
+        raise NotImplementedError
+
+    def fidelity(self, context: Context, params: Params) -> Levels:
+        return dict(context.problem.top)
+
+    def promote(self, context: Context, last_resort: bool) -> Suggestion | None:
+        """A paused run to take further. `last_resort` says that no new setting can start instead."""
+        return None
+
+    def keep_going(self, context: Context, evaluation: Evaluation) -> bool:
+        """Asked at each of `problem.checks` that a run passes."""
+        return True
+
+    def suggest(self, context: Context) -> Suggestion | None:
+        if step := screening.owed(context):
+            return self._assign(context, *step)
+        trains = context.task in (None, context.problem.main)
+        if trains and context.may_start and (promoted := self.promote(context, last_resort=False)):
+            return promoted
+        if context.may_start and screening.has_room(context):
+            if context.may_wait and context.task == context.problem.main and context.problem.side_tasks:
+                return None  # new settings start on the measuring resource
+            params = self.choose(context) if self.is_informed(context) else self.initial(context)
+            if params is not None:
+                return self._assign(context, params, screening.next_task(context, params))
+        return self.promote(context, last_resort=True) if trains else None
+
+    def _assign(self, context: Context, params: Params, task: str | None) -> Suggestion | None:
+        if task is None:
+            # The setting waits on a measurement that it shares with a running job; one more does no harm.
+            task = context.task or context.problem.side_tasks[0]
+        return Suggestion(params, task, self.fidelity(context, params) if task == context.problem.main else {})
+
+    def design_size(self, problem: Problem) -> int:
+        return self.first_design or min(3 + problem.domain.width // 3, 8)
+
+    def is_informed(self, context: Context) -> bool:
+        """Whether the first design is done. While nothing but rejections or failures come back, models steer."""
+        history, size = context.history, self.design_size(context.problem)
+        if len(history.settings) < size:
+            return False
+        return all(len(context.beliefs.table(metric)) >= min(size, 3) for metric in context.problem.objectives)
+
+    def initial(self, context: Context) -> Params | None:
+        return first_design(context)

@@ -1,0 +1,34 @@
+"""The models' own choice of setting, tried or not."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from tuner.policy.context import Context
+from tuner.policy.feasibility import log_feasible
+from tuner.space import Array, Params
+
+
+def recommend(context: Context, probability: float) -> Params | None:
+    """The best expected first objective among settings at least this likely to be feasible; else the likeliest."""
+    belief = context.beliefs.of(next(iter(context.problem.objectives)))
+    if belief is None:
+        return None
+    feasible, history = log_feasible(context.beliefs), context.history
+
+    def score(rows: Array) -> Array:
+        shortfall = feasible(rows) - math.log(probability)
+        return np.where(shortfall >= 0, -belief.gp.mean(rows), shortfall - 1e3)
+
+    def admit(params: Params) -> bool:
+        setting = history.find(params)
+        highest = setting and history.highest(setting)
+        return setting is None or not (history.is_rejected(setting) or (highest and highest.error is not None))
+
+    domain, seeds = context.problem.domain, context.seeds()
+    found = domain.maximize(score, context.rng, seeds, admit, context.fixed)
+    tried = [history.settings[index] for index in history.leaders().tolist()]
+    choices = [params for params in [found, *(s.params for s in tried)] if params and context.matches(params)]
+    return choices[int(score(np.array([domain.encode(params) for params in choices])).argmax())] if choices else None

@@ -1,0 +1,75 @@
+"""An axis along which a training can be made cheaper, such as rows of data or epochs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from tuner.space.dimensions import is_number
+
+RUNG_RATIO = 3.5  # between the levels where a run is judged: closer rungs decide on too little news
+
+
+class Fidelity:
+    """Levels from `low` to `high`, or a finite list. Only results at the top count as final.
+
+    On a `resumable` axis a run reports as it goes, and can be stopped and continued.
+    """
+
+    def __init__(
+        self,
+        low: float | None = None,
+        high: float | None = None,
+        *,
+        levels: Iterable[float] | None = None,
+        resumable: bool = False,
+    ) -> None:
+        if levels is not None and (low is not None or high is not None):
+            raise ValueError("Fidelity takes low and high, or levels=, not both")
+        given: list[Any] = [low, high] if levels is None else list(levels)
+        if not given or not all(is_number(level) and level >= 0 for level in given) or max(given) == 0:
+            raise ValueError(f"Fidelity needs low and high, or levels=, as positive numbers, not {given!r}")
+        if levels is None and given[0] > given[1]:
+            raise ValueError(f"Fidelity({low!r}, {high!r}): the bounds are reversed; low must not be above high")
+        self.whole = all(isinstance(level, Integral) for level in given)
+        if resumable and not self.whole:
+            raise ValueError(f"a resumable Fidelity counts steps, so it needs integers, not {given!r}")
+        ordered: list[Any] = sorted({int(level) if self.whole else float(level) for level in given})
+        self.low, self.high = ordered[0], ordered[-1]
+        self.levels = None if levels is None else ordered
+        self.resumable = resumable
+        self._pad = 0.0 if self.low else self.high / 26  # keeps the logarithm of level 0 finite
+
+    def depth(self, level: Any) -> Any:
+        """How far below the top a level lies, in factors of e. Models see this, not the level."""
+        return np.log((self.high + self._pad) / (level + self._pad))
+
+    def level_at(self, depth: float) -> Any:
+        """The legal level nearest to a depth."""
+        if self.levels:
+            return min(self.levels, key=lambda level: abs(self.depth(level) - depth))
+        level = min(max((self.high + self._pad) * float(np.exp(-depth)) - self._pad, self.low), self.high)
+        return self.high if depth <= 0 else round(level) if self.whole else level
+
+    def holds(self, level: Any) -> bool:
+        if not is_number(level):
+            return False
+        return level in self.levels if self.levels else self.low <= level <= self.high
+
+    def rungs(self) -> list[Any]:
+        """The levels that the default method uses, rising to the top."""
+        if self.levels:
+            return list(self.levels)
+        count = max(1, int(self.depth(self.low) / np.log(RUNG_RATIO) + 0.25))
+        levels = {self.level_at(k * np.log(RUNG_RATIO)) for k in range(count + 1)}
+        return sorted(level for level in levels if level > 0)
+
+    def describe(self) -> dict[str, Any]:
+        extent = {"levels": self.levels} if self.levels else {"low": self.low, "high": self.high}
+        return {**extent, "resumable": self.resumable}
+
+    def __repr__(self) -> str:
+        return f"Fidelity({', '.join(f'{key}={value}' for key, value in self.describe().items())})"

@@ -1,0 +1,216 @@
+"""A space of named parameters. A row holds one coordinate a parameter, and NaN where it is inactive."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+import numpy as np
+
+from tuner.space import search
+from tuner.space.dimensions import UNSET, Choice, Dimension, Float, dimension_from
+from tuner.space.domain import Admit, Array, Domain, Params, Score
+from tuner.space.values import from_json, to_json
+
+MAX_PARAMETERS = 2_000  # far past where any model learns from a few hundred results
+_ARC = math.pi / 2  # the angle that a conditional number's range covers in `features`
+
+
+class Space(Domain):
+    """`where` is a known constraint: it gets a setting's exact values as a dict, and says whether to allow it."""
+
+    def __init__(self, dimensions: Mapping[str, Dimension], where: Callable[[Params], bool] | None = None) -> None:
+        _check(dimensions)
+        self.dimensions, self.where = dict(dimensions), where
+        self.names, self.width = tuple(dimensions), len(dimensions)
+        dims = list(self.dimensions.values())
+        self.column = {name: column for column, name in enumerate(self.names)}
+        try:
+            self._order = list(TopologicalSorter({name: d.when for name, d in dimensions.items()}).static_order())
+        except CycleError as error:
+            raise ValueError(f"conditions form a circle: {' -> '.join(error.args[1])}") from None
+        self._switches = {
+            name: {parent: [dimensions[parent].encode(v) for v in values] for parent, values in d.when.items()}
+            for name in self._order
+            if (d := dimensions[name]).when
+        }
+        self.counts = np.array([d.count for d in dims], float)
+        self.categorical = np.array([isinstance(d, Choice) for d in dims])
+        self.continuous = np.isinf(self.counts)
+        self.size = math.prod(self.counts.tolist())  # an upper bound, where there are conditions
+        self._single = np.flatnonzero(self.counts == 1)
+        stepped = [(i, d) for i, d in enumerate(dims) if isinstance(d, Float) and d.step]
+        self._stepped = np.array([i for i, _ in stepped], int)
+        self._grids = np.array([(d.origin, d.span, d.low, d.step, d.count, d.log) for _, d in stepped], float).T
+
+        conditional = np.array([bool(d.when) for d in dims])
+        self._plain = np.flatnonzero(~self.categorical & ~conditional)
+        self._arcs = np.flatnonzero(~self.categorical & conditional)
+        hot = [(i, k) for i, d in enumerate(dims) if isinstance(d, Choice) for k in range(d.count)]
+        self._hot_column, self._hot_index = np.array(hot, int).reshape(-1, 2).T
+        self.feature_owner = np.concatenate([self._plain, self._arcs, self._arcs, self._hot_column])
+
+    # One setting at a time
+
+    def is_active(self, name: str, params: Mapping[str, Any]) -> bool:
+        return name not in self._switches or all(
+            parent in params and self.dimensions[parent].encode(params[parent]) in codes
+            for parent, codes in self._switches[name].items()
+        )
+
+    def encode(self, params: Mapping[str, Any]) -> Array | None:
+        row = []
+        for name, dimension in self.dimensions.items():
+            if name in params:
+                row.append(dimension.encode(params[name]))
+            elif not self.is_active(name, params):
+                row.append(math.nan)
+            elif dimension.default is not UNSET:  # a result from before this parameter was added
+                row.append(dimension.encode(dimension.default))
+            else:
+                row.append(math.nan if isinstance(dimension, Choice) else 0.5)
+        return None if None in row else np.array(row, float)
+
+    def decode(self, row: Array) -> Params:
+        pairs = zip(self.dimensions.items(), row.tolist())
+        return {name: dimension.decode(u) for (name, dimension), u in pairs if not math.isnan(u)}
+
+    def objection(self, params: Mapping[str, Any]) -> str | None:
+        for name, value in params.items():
+            if name not in self.dimensions:
+                return f"{name!r} is not a parameter of the space, which has {', '.join(self.names)}"
+            if not self.dimensions[name].holds(value):
+                return f"{name}={value!r} is outside {self.dimensions[name]!r}"
+        for name in self.names:
+            if self.is_active(name, params) != (name in params):
+                return f"{name!r} is given, but its condition is not met" if name in params else f"{name!r} is missing"
+        return None if self.allows(params) else "it breaks the known constraint (where=)"
+
+    def allows(self, params: Mapping[str, Any]) -> bool:
+        return self.where is None or bool(self.where(dict(params)))
+
+    def guess(self) -> Params:
+        return {name: d.default for name, d in self.dimensions.items() if d.default is not UNSET}
+
+    def grid(self, fixed: Mapping[str, Any]) -> Iterator[Params]:
+        """Every setting of a finite space, once."""
+
+        def extend(params: Params, depth: int) -> Iterator[Params]:
+            if depth == self.width:
+                yield {name: params[name] for name in self.names if name in params}
+            elif not self.is_active(name := self._order[depth], params):
+                yield from extend(params, depth + 1)
+            else:
+                dimension = self.dimensions[name]
+                for value in [fixed[name]] if name in fixed else map(dimension.at, range(int(dimension.count))):
+                    yield from extend({**params, name: value}, depth + 1)
+
+        return extend({}, 0)
+
+    # Many rows at once
+
+    def sample(self, rng: np.random.Generator, n: int, fixed: Mapping[str, Any] | None = None) -> Array:
+        return self.from_unit(rng.random((n, self.width)), fixed)
+
+    def from_unit(self, points: Array, fixed: Mapping[str, Any] | None = None) -> Array:
+        """Rows for points of the unit cube."""
+        return self.snap(points * np.where(self.categorical, self.counts, 1.0), fixed)
+
+    def snap(self, rows: Array, fixed: Mapping[str, Any] | None = None) -> Array:
+        """The nearest legal rows, so that a model only ever scores values that can really be tried."""
+        rows = np.minimum(np.maximum(rows, 0.0), np.where(self.categorical, self.counts - 1, 1.0))
+        if self._hot_column.size:
+            np.floor(rows, out=rows, where=self.categorical)
+        if self._single.size:
+            rows[:, self._single] = 0.0
+        if self._stepped.size:
+            origin, span, low, step, count, log = self._grids
+            log = log > 0
+            values = origin + rows[:, self._stepped] * span
+            np.exp(values, out=values, where=log)
+            values = low + step * np.minimum(np.maximum(np.rint((values - low) / step), 0), count - 1)
+            rows[:, self._stepped] = (np.log(values, out=values, where=log) - origin) / span
+        for name, value in (fixed or {}).items():
+            rows[:, self.column[name]] = self.dimensions[name].encode(value)
+        for name, parents in self._switches.items():
+            for parent, codes in parents.items():
+                active = (np.abs(rows[:, self.column[parent]] - np.array(codes)[:, None]) < 1e-12).any(0)
+                rows[~active, self.column[name]] = np.nan
+        return rows
+
+    def features(self, rows: Array) -> Array:
+        """Coordinates in which distance means something; `feature_owner` gives each one's parameter.
+
+        All choices are equally far apart. A conditional number lies on an arc around "inactive", so that
+        being switched off is equally far from each of its values.
+        """
+        if self._plain.size == self.width:
+            return rows - 0.5
+        parts = [rows[:, self._plain] - 0.5]
+        if self._arcs.size:
+            angle = (rows[:, self._arcs] - 0.5) * _ARC
+            arc = np.hstack([np.sin(angle), np.cos(angle)]) / _ARC
+            arc[np.isnan(arc)] = 0.0
+            arc[:, self._arcs.size :] -= 0.5
+            parts.append(arc)
+        parts.append((rows[:, self._hot_column] == self._hot_index) * math.sqrt(0.5))
+        return np.concatenate(parts, axis=1)
+
+    # Choosing settings
+
+    def draw(self, rng: np.random.Generator, admit: Admit, fixed: Mapping[str, Any]) -> Params | None:
+        return search.draw(self, rng, admit, fixed)
+
+    def initial(self, rng: np.random.Generator, taken: Array, admit: Admit, fixed: Mapping[str, Any]) -> Params | None:
+        return search.spread(self, rng, taken, admit, fixed)
+
+    def maximize(
+        self, score: Score, rng: np.random.Generator, seeds: Array, admit: Admit, fixed: Mapping[str, Any]
+    ) -> Params | None:
+        return search.maximize(self, score, rng, seeds, admit, fixed)
+
+    # Storage
+
+    def dump(self, params: Mapping[str, Any]) -> Params:
+        known = self.dimensions
+        return {name: known[name].dump(v) if name in known else to_json(v) for name, v in params.items()}
+
+    def restore(self, stored: Mapping[str, Any]) -> Params:
+        known = self.dimensions
+        return {name: known[name].restore(v) if name in known else from_json(v) for name, v in stored.items()}
+
+    def describe(self) -> dict[str, Any]:
+        described = {name: dimension.describe() for name, dimension in self.dimensions.items()}
+        for name in self._switches:
+            described[name]["when"] = {
+                parent: [self.dimensions[parent].dump(value) for value in values]
+                for parent, values in self.dimensions[name].when.items()
+            }
+        return {"kind": "space", "dimensions": described}
+
+    @classmethod
+    def from_description(cls, description: Mapping[str, Any]) -> Space:
+        return cls({name: dimension_from(entry) for name, entry in description["dimensions"].items()})
+
+
+def _check(dimensions: Mapping[str, Dimension]) -> None:
+    if not isinstance(dimensions, Mapping):
+        raise TypeError(f"a space maps names to Float, Int or Choice, not {dimensions!r}")
+    if not 0 < len(dimensions) <= MAX_PARAMETERS:
+        raise ValueError(f"a space needs 1 to {MAX_PARAMETERS:,} parameters, not {len(dimensions):,}")
+    for name, dimension in dimensions.items():
+        if not isinstance(name, str) or not isinstance(dimension, Dimension):
+            raise TypeError(f"space[{name!r}] must be a tuner.Float, tuner.Int or tuner.Choice, not {dimension!r}")
+    for name, dimension in dimensions.items():
+        for parent, values in dimension.when.items():
+            if parent not in dimensions:
+                raise ValueError(f"{name!r} depends on {parent!r}, which is not in the space")
+            if math.isinf(dimensions[parent].count):
+                raise ValueError(f"{name!r} depends on {parent!r}, which is continuous; use a Choice or an Int")
+            if not values:
+                raise ValueError(f"{name!r} would never be active: it lists no values of {parent!r}")
+            for value in values:
+                if not dimensions[parent].holds(value):
+                    raise ValueError(f"{name!r} depends on {parent}={value!r}, outside {dimensions[parent]!r}")

@@ -1,0 +1,42 @@
+"""A piece of work as its caller sees it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tuner.policy import Evaluation, History
+from tuner.space import Params
+from tuner.space.problem import Levels
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """Do `task` on `params` at `fidelity`.
+
+    On a resumable axis, run from step `start` to at most `fidelity[axis]`, which may be below the axis's top.
+    `Study.report` answers False only on a failure, on reaching such a lower end, or at the first report at or past
+    one of `problem.checks`.
+    """
+
+    number: int
+    params: Params
+    fidelity: Levels
+    task: str
+    start: int
+    setting: int  # the same for every job of one setting
+    run: str  # the same for jobs that can continue each other, and safe as a file name
+
+    @classmethod
+    def of(cls, evaluation: Evaluation, history: History) -> Job:
+        e, params = evaluation, history.settings[evaluation.setting].params
+        return cls(e.number, dict(params), dict(e.target), e.task, e.start, e.setting, run_name(e, history))
+
+
+def run_name(evaluation: Evaluation, history: History) -> str:
+    problem, setting = history.problem, history.settings[evaluation.setting]
+    if evaluation.task != problem.main:
+        return f"{setting.index}-measure"
+    plain = problem.plain(evaluation.target)
+    repeat = sum(e.number < evaluation.number for e in history.complete(setting))
+    parts = [setting.index, *(plain[name] for name in sorted(plain)), *([f"repeat{repeat}"] if repeat else [])]
+    return "-".join(map(str, parts))

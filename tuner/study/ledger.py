@@ -1,0 +1,82 @@
+"""A history and its store, kept in step."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from tuner.policy import Evaluation, History
+from tuner.policy.records import Metrics
+from tuner.space import Problem
+from tuner.space.problem import Levels
+from tuner.study.resume import check_compatible, replay
+from tuner.study.store import Contents, Store
+
+REPORT_SECONDS = 1.0  # reports between checks are written at most this often a job
+
+
+class Ledger:
+    """Each change is written before the history shows it, so that a failed write leaves the two alike."""
+
+    def __init__(self, problem: Problem, folder: str | os.PathLike[str] | None) -> None:
+        self._store = None if folder is None else Store(folder)
+        self.folder = self._store.folder if self._store else None
+        contents = self._store.contents if self._store else Contents()
+        self.notes, described = contents.notes, problem.describe()
+        try:
+            if contents.settings:
+                check_compatible(self.notes["problem"], problem)
+            self.history: History = replay(contents, problem)
+        except BaseException:
+            self.close()
+            raise
+        # Fits are of use only to the space and ladder that they were made for.
+        unchanged = all(self.notes.get("problem", {}).get(part) == described[part] for part in ("domain", "fidelity"))
+        self.memory: dict[str, Any] = self.notes.pop("memory", {}) if unchanged else {}
+        self.next_number = 1 + max((e.number for e in contents.finished + contents.unfinished), default=-1)
+        self._written: dict[int, float] = {}
+        outside = [setting.index for setting in self.history.settings if not setting.inside]
+        self.note({"problem": described, "outside": outside})
+
+    def _write(self, **changes: Any) -> None:
+        if self._store:
+            self._store.write(**changes)
+
+    def note(self, notes: Mapping[str, Any]) -> None:
+        self._write(notes={**notes, "memory": self.memory})
+        self.notes.update(notes)
+
+    def open(self, params: Mapping[str, Any], task: str, target: Levels, start: int = 0) -> Evaluation:
+        history, setting = self.history, self.history.find(params)
+        index = setting.index if setting else len(history.settings)
+        evaluation = Evaluation(self.next_number, index, task, target, start, began=time.time())
+        if self._store:
+            stored = None if setting else (index, history.problem.domain.dump(params))
+            self._store.write({"memory": self.memory}, stored, evaluation)
+        if setting is None:
+            history.add_setting(params)
+        history.open(evaluation)
+        self.next_number += 1
+        return evaluation
+
+    def report(self, evaluation: Evaluation, step: int, metrics: Metrics, urgent: bool) -> None:
+        curve = evaluation.curve
+        while curve and curve[-1][0] >= step:  # a rerun goes over steps that were reported before it was cut off
+            curve.pop()
+        curve.append((step, metrics))
+        now = time.monotonic()
+        if urgent or now - self._written.setdefault(evaluation.number, now) > REPORT_SECONDS:
+            self._write(evaluation=evaluation)
+            self._written[evaluation.number] = now
+
+    def finish(self, evaluation: Evaluation) -> None:
+        evaluation.ended = time.time()
+        self._write(evaluation=evaluation, finish_order=len(self.history.finished))
+        self._written.pop(evaluation.number, None)
+        self.history.close(evaluation)
+
+    def close(self) -> None:
+        if self._store:
+            self._store.close()

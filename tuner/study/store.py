@@ -1,0 +1,188 @@
+"""A study's folder and its SQLite database: one writer, a transaction a result, JSON values and no pickles."""
+
+from __future__ import annotations
+
+import json
+import os
+import sqlite3
+import threading
+import weakref
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tuner.errors import StoreError
+from tuner.policy import Evaluation
+from tuner.space import Params
+
+FORMAT_VERSION = 1
+APPLICATION_ID = 0x50547572  # marks the file as ours
+DATABASE = "study.sqlite"
+BUSY_SECONDS = 60.0  # how long to wait for the other side's lock; ours are held for a moment only
+# A write-ahead log needs memory shared by all users of the file, so it is used only on disks known to be local.
+LOCAL_FILE_SYSTEMS = {"apfs", "btrfs", "ext2", "ext3", "ext4", "f2fs", "hfs", "overlay", "tmpfs", "xfs", "zfs"}
+SCHEMA = f"""
+BEGIN;
+CREATE TABLE notes (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE settings (id INTEGER PRIMARY KEY, params TEXT NOT NULL);
+CREATE TABLE evaluations (number INTEGER PRIMARY KEY, finish_order INTEGER, record TEXT NOT NULL);
+CREATE TABLE reports (number INTEGER, step INTEGER, metrics TEXT NOT NULL, PRIMARY KEY (number, step)) WITHOUT ROWID;
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+RECORD = ("setting", "task", "target", "start", "levels", "metrics", "cost", "error", "began", "ended", "info")
+
+_open_here: weakref.WeakValueDictionary[tuple[Path, int], Store] = weakref.WeakValueDictionary()
+
+
+@dataclass
+class Contents:
+    notes: dict[str, Any] = field(default_factory=dict)
+    settings: list[Params] = field(default_factory=list)
+    finished: list[Evaluation] = field(default_factory=list)  # in the order that they finished
+    unfinished: list[Evaluation] = field(default_factory=list)
+
+
+def read(folder: str | os.PathLike[str]) -> Contents:
+    """A snapshot, safe to take while a run is writing."""
+    path = Path(folder).expanduser().resolve() / DATABASE
+    if not path.is_file():
+        raise StoreError(f"{folder} is not a store: it has no {DATABASE}")
+    # Not opened read-only, since after a crash the first reader has to roll the last write back.
+    with _explained(path), closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", BUSY_SECONDS, uri=True)) as database:
+        return _contents(database) if _is_ours(database, path) else Contents()
+
+
+class Store:
+    """The writing side. It holds a lock that the system releases when the process ends, however it ends."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        from filelock import FileLock, Timeout
+
+        self.folder = Path(folder).expanduser().resolve()
+        self._path = self.folder / DATABASE
+        # Running a notebook cell again makes the new study before the old one is let go.
+        if earlier := _open_here.get((self.folder, threading.get_ident())):
+            earlier.close()
+        with _explained(self._path):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(self.folder / "lock", thread_local=False)
+            try:
+                lock.acquire(timeout=0)
+            except Timeout:
+                raise StoreError(f"{self.folder} is in use by another run; wait for it, or use another store") from None
+            self._database = sqlite3.connect(self._path, BUSY_SECONDS, check_same_thread=False)
+            self._release = weakref.finalize(self, _release, self._database, lock)
+            try:
+                if not _is_ours(self._database, self._path):
+                    self._database.executescript(SCHEMA)
+                self.contents = _contents(self._database)
+                self._logged = _is_local(self.folder)
+                self._database.execute(f"PRAGMA journal_mode = {'WAL' if self._logged else 'DELETE'}")
+                self._release.detach()
+                self._release = weakref.finalize(self, _release, self._database, lock, fold_log=True)
+            except BaseException:
+                self._release()
+                raise
+        self._noted = {key: json.dumps(value) for key, value in self.contents.notes.items()}
+        _open_here[self.folder, threading.get_ident()] = self
+
+    def write(
+        self,
+        notes: Mapping[str, Any] | None = None,
+        setting: tuple[int, Params] | None = None,
+        evaluation: Evaluation | None = None,
+        finish_order: int | None = None,
+    ) -> None:
+        """One transaction. A finished evaluation is on the disk when this returns."""
+        if not self._release.alive:
+            raise StoreError(f"this study's store, {self.folder}, was closed or opened by a newer study")
+        changed = {key: text for key, v in (notes or {}).items() if (text := json.dumps(v)) != self._noted.get(key)}
+        with _explained(self._path), self._database as database:
+            if self._logged:  # only a power cut can lose an unflushed write, and only results are worth the wait
+                database.execute(f"PRAGMA synchronous = {'NORMAL' if finish_order is None else 'FULL'}")
+            database.executemany("REPLACE INTO notes VALUES (?, ?)", changed.items())
+            if setting:
+                database.execute("INSERT INTO settings VALUES (?, ?)", (setting[0], json.dumps(setting[1])))
+            if evaluation:
+                record = json.dumps({name: getattr(evaluation, name) for name in RECORD})
+                database.execute("REPLACE INTO evaluations VALUES (?, ?, ?)", (evaluation.number, finish_order, record))
+                self._write_curve(evaluation, whole=finish_order is not None)
+        self._noted |= changed
+
+    def _write_curve(self, evaluation: Evaluation, whole: bool) -> None:
+        if not evaluation.curve:
+            return
+        database, number = self._database, evaluation.number
+        if whole:  # a rerun may have replaced steps that were written before
+            database.execute("DELETE FROM reports WHERE number = ?", (number,))
+        (last,) = database.execute("SELECT coalesce(max(step), -1) FROM reports WHERE number = ?", (number,)).fetchone()
+        fresh = ((number, step, json.dumps(metrics)) for step, metrics in evaluation.curve if step > last)
+        database.executemany("INSERT INTO reports VALUES (?, ?, ?)", fresh)
+
+    def close(self) -> None:
+        self._release()
+
+
+def _release(database: sqlite3.Connection, lock: Any, fold_log: bool = False) -> None:
+    if fold_log:  # leaves one file, which can be copied anywhere and read without write access
+        with suppress(sqlite3.Error):
+            database.execute("PRAGMA busy_timeout = 0")
+            database.execute("PRAGMA journal_mode = DELETE")
+    database.close()
+    lock.release()
+
+
+def _is_ours(database: sqlite3.Connection, path: Path) -> bool:
+    """False for an empty database. Raises for one that is foreign or newer."""
+    database.execute("PRAGMA trusted_schema = OFF")
+    query = "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+    application, version, tables = database.execute(query).fetchone()
+    if application != APPLICATION_ID and (application or tables):
+        raise StoreError(f"{path} is another program's database; it was left as it is")
+    if version > FORMAT_VERSION:
+        raise StoreError(
+            f"{path} has format {version}, newer than {FORMAT_VERSION}; upgrade posterior-tuner to open it"
+        )
+    return bool(tables)
+
+
+def _contents(database: sqlite3.Connection) -> Contents:
+    # Rows are fetched in one transaction and parsed after it, to hold the lock as briefly as possible.
+    database.execute("BEGIN")
+    notes = database.execute("SELECT key, value FROM notes").fetchall()
+    settings = database.execute("SELECT params FROM settings ORDER BY id").fetchall()
+    evaluations = database.execute("SELECT * FROM evaluations").fetchall()
+    reports = database.execute("SELECT * FROM reports ORDER BY number, step").fetchall()
+    database.rollback()
+
+    curves = defaultdict(list)
+    for number, step, metrics in reports:
+        curves[number].append((step, json.loads(metrics)))
+    contents = Contents({key: json.loads(value) for key, value in notes}, [json.loads(text) for (text,) in settings])
+    for number, order, record in sorted(evaluations, key=lambda row: (row[1] or 0, row[0])):
+        evaluation = Evaluation(number, curve=curves.pop(number, []), **json.loads(record))
+        (contents.unfinished if order is None else contents.finished).append(evaluation)
+    return contents
+
+
+def _is_local(folder: Path) -> bool:
+    import psutil
+
+    mounts = [mount for mount in psutil.disk_partitions(all=True) if folder.is_relative_to(mount.mountpoint)]
+    mount = max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)
+    return mount is not None and (mount.fstype in LOCAL_FILE_SYSTEMS or "fixed" in mount.opts.split(","))
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.Error, OSError, json.JSONDecodeError) as error:
+        code = getattr(error, "sqlite_errorname", "")
+        advice = ". The disk may be full; stored results are safe, so free some space and run again to resume"
+        raise StoreError(f"{path}: {error}{advice if 'FULL' in code or 'IOERR' in code else ''}") from error

@@ -1,0 +1,120 @@
+"""A result in a few lines of text."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tuner.models.cost import CostModel
+from tuner.space import Float, Space
+from tuner.space.dimensions import is_number
+
+if TYPE_CHECKING:
+    from tuner.study.result import Result, TrialResult
+
+NEAR_BOUND = 0.02  # as a share of a parameter's range
+FRONT_LINES = 8
+
+
+def listed(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name}={v:.4g}" if isinstance(v, float) else f"{name}={v!r}" for name, v in values.items())
+
+
+def summarise(result: Result) -> str:
+    counts = Counter(trial.state for trial in result.trials + result.rejected)
+    lines = [f"{len(result.trials)} trials ({', '.join(f'{n} {s}' for s, n in counts.items()) or 'none finished'})"]
+    lines[0] += f", cost {result.cost:.4g}"
+    if result.best is None:
+        lines.append(f"No best trial: {result.why_no_best}")
+    elif len(result.problem.objectives) == 1:
+        lines += [f"Best (trial {result.best.number}): {listed(result.best.metrics)}", f"  {_params(result.best)}"]
+    else:
+        lines.append(f"Pareto front of {len(result.pareto)}:")
+        shown = result.pareto[:: -(-len(result.pareto) // FRONT_LINES)]
+        lines += [f"  trial {trial.number}: {listed(trial.metrics)}  <-  {_params(trial)}" for trial in shown]
+    lines += remarks(result)
+    return "\n".join(lines + ([f"Store: {result.store}"] if result.store else []))
+
+
+def _params(trial: TrialResult) -> str:
+    text = listed(trial.params)
+    return text if len(text) <= 400 else text[:400] + " ..."
+
+
+def explain_no_best(result: Result) -> str:
+    problem, tried = result.problem, result.trials + result.rejected
+    if not tried:
+        return "nothing has finished yet"
+    if all(trial.error is not None for trial in tried):
+        return f"every trial failed; the last with: {str(tried[-1].error).strip().rpartition(chr(10))[2]}"
+    sound = [trial for trial in tried if trial.error is None]
+    complete = [trial for trial in sound if trial.state == "complete"]
+    for trials in (sound, complete):
+        misses = [trial for trial in trials if trial.feasible is False]
+        if misses and not any(trial.feasible for trial in trials):
+
+            def excess(trial: TrialResult) -> float:
+                limits = [(problem.constraints[name], trial.metrics[name]) for name in problem.broken(trial.metrics)]
+                return sum(limit.excess(value) / (abs(limit.value) or 1) for limit, value in limits)
+
+            nearest = min(misses, key=excess)
+            broken = problem.broken(nearest.metrics)
+            found = ", ".join(f"{n}={nearest.metrics[n]:.4g} against {problem.constraints[n]}" for n in broken)
+            scope = "setting" if trials is sound else "fully trained setting"
+            return f"no {scope} met the limits; the nearest, trial {nearest.number} ({_params(nearest)}), had {found}"
+    if not complete:
+        return "no feasible setting reached full fidelity; run again with a larger budget to finish one"
+    return "the fully trained settings lie outside the present space, or lack a measurement that a limit needs"
+
+
+def remarks(result: Result) -> Iterator[str]:
+    """What a user might change next, and what the figures mean."""
+    problem, best = result.problem, result.best
+    if best and len(problem.objectives) == 1:
+        yield from _on_bounds(result, best)
+        yield from _held_back(result, best)
+    timings = (trial.info.get("timing") for trial in [*result.pareto, *result.trials, *result.rejected])
+    if timing := next(filter(None, timings), None):
+        yield f"Timed with {listed(timing) if isinstance(timing, Mapping) else timing}."
+    if (full := full_cost(result)) and full > result.cost > 0:
+        yield f"Training every trial in full would have cost about {full:.3g}: {full / result.cost:.1f}x as much."
+
+
+def _on_bounds(result: Result, best: TrialResult) -> Iterator[str]:
+    space = result.problem.domain
+    for name, dimension in space.dimensions.items() if isinstance(space, Space) else ():
+        if isinstance(dimension, Float) and dimension.count > 3 and name in best.params:
+            for side, bound in (("lower", dimension.low), ("upper", dimension.high)):
+                if abs((dimension.encode(best.params[name]) or 0) - (dimension.encode(bound) or 0)) <= NEAR_BOUND:
+                    yield f"{name} sits on its {side} bound, {bound:g}; a wider range may do better."
+
+
+def _held_back(result: Result, best: TrialResult) -> Iterator[str]:
+    ((objective, sign),) = result.problem.objectives.items()
+    for name, limit in result.problem.constraints.items():
+        better = [
+            trial
+            for trial in result.trials
+            if trial.state == "complete" and name in result.problem.broken(trial.metrics)
+            if is_number(score := trial.metrics.get(objective)) and sign * score < sign * best.metrics[objective]
+        ]
+        if better:
+            top = min(better, key=lambda trial: sign * trial.metrics[objective])
+            found = listed({key: top.metrics[key] for key in (objective, name)})
+            yield f"The limit on {name} ({limit}) holds the result back: trial {top.number} reached {found}."
+        elif -limit.excess(best.metrics[name]) < 0.1 * abs(limit.value):
+            yield f"The best is within 10% of the limit on {name} ({limit}), which may be holding it back."
+
+
+def full_cost(result: Result) -> float | None:
+    """The cost model's estimate of training every trial at full fidelity."""
+    history, problem = result.history, result.problem
+    table = history.costs[problem.main].array
+    if not (problem.axes and len(table)):
+        return None
+    settings = table[:, 0].astype(int)
+    model = CostModel(problem.domain, history.rows.array[settings], table[:, 2:], table[:, 1])
+    return float(np.exp(model.log_cost(history.rows.array[np.unique(settings)], problem.depths(problem.top))).sum())
