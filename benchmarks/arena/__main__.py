@@ -1,0 +1,113 @@
+"""Run a contender on a suite and print its speed-up over every recorded peer. See README.md."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import zlib
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from . import records, report
+from .catalog import HOME, load
+from .contenders import CONTENDERS
+from .problems import DATA
+from .referee import Referee, Task
+
+
+def play(job: tuple) -> dict:
+    contender, name, settings, seed = job
+    stream = zlib.crc32(f"{name}/{seed}".encode()) >> 1  # so that a lucky start is not shared between tasks
+    result = Referee(Task(load(name), **settings), stream).play(CONTENDERS[contender], stream)
+    return {"contender": contender, "task": name, "seed": seed, **result}
+
+
+def play_all(jobs: list[tuple], processes: int) -> Iterator[dict]:
+    if processes == 1:  # in this process, where a profiler and a debugger can see it
+        yield from map(play, jobs)
+    else:
+        with ProcessPoolExecutor(processes) as pool:
+            yield from pool.map(play, jobs)
+
+
+def parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.arena", description=__doc__)
+    add = parser.add_argument
+    add("suite")
+    add("contender", choices=CONTENDERS)
+    add("--seeds", type=int, default=20, help="how many seeds on each task")
+    add("--first-seed", type=int, default=0)
+    add("--tasks", default="", help="only tasks whose name contains one of these, with commas")
+    add("--jobs", type=int, default=1, help="processes")
+    add("--home", type=Path, default=HOME, help="the folder with tasks.json and peers/")
+    keep = parser.add_mutually_exclusive_group().add_argument
+    keep("--record", action="store_true", help="keep the runs in peers/, and reuse those kept")
+    keep("--save", type=Path, metavar="FILE", help="keep the runs in FILE, and reuse those kept")
+    add("--versus", type=Path, action="append", default=[], metavar="FILE", help="also compare with saved runs")
+    add("--against", help="peers to judge against, with commas (default: all recorded)")
+    add("--need", type=float, default=0, help="fail below this speed-up over the strongest peer")
+    add("--floor", type=float, default=0, help="fail below this on any one task")
+    return parser
+
+
+def run(args: argparse.Namespace, tasks: dict[str, dict], log: Path | None) -> list[dict]:
+    """Seed by seed, so that an interrupted recording covers the tasks evenly."""
+    wanted = [(name, seed) for seed in range(args.first_seed, args.first_seed + args.seeds) for name in tasks]
+    kept = [row for row in (records.read(log) if log else []) if row["contender"] == args.contender]
+    # Suites share task names but not budgets, and one saved file may hold several suites.
+    done = {(row["task"], row["seed"]): row for row in kept if row.get("suite", args.suite) == args.suite}
+    jobs = [(args.contender, name, tasks[name], seed) for name, seed in wanted if (name, seed) not in done]
+    for row in play_all(jobs, args.jobs):
+        done[row["task"], row["seed"]] = row
+        if log:
+            records.append(log, row if args.record else {"suite": args.suite, **row})
+    return [done[key] for key in wanted]
+
+
+def rivals(args: argparse.Namespace, recorded: list[dict]) -> dict[str, records.Runs]:
+    sources = {"": [row for row in recorded if row["contender"] not in (args.contender, "tuner", "tuner-optuna")]}
+    for path in args.versus:
+        sources[f"{path.stem}:"] = [row for row in records.read(path) if row.get("suite") == args.suite]
+    return {
+        prefix + name: records.by_task(rows, name)
+        for prefix, rows in sources.items()
+        for name in sorted({row["contender"] for row in rows})
+        if not args.against or name in args.against.split(",")
+    }
+
+
+def main(argv: list[str] | None = None) -> int:
+    command = parser()
+    args = command.parse_args(argv)
+    suites = json.loads((args.home / "tasks.json").read_text())
+    if args.suite not in suites:
+        command.error(f"no suite {args.suite!r}; there are {', '.join(suites)}")
+    tasks = {name: task for name, task in suites[args.suite].items() if any(p in name for p in args.tasks.split(","))}
+    if not tasks or args.seeds < 1:
+        command.error(f"nothing to run; the tasks of {args.suite} are {', '.join(suites[args.suite])}")
+    if missing := [str(path) for path in args.versus if not path.exists()]:
+        command.error(f"no saved runs at {', '.join(missing)}")
+    if not DATA.is_dir():
+        command.error(f"no data folder at {DATA}; set ARENA_DATA")
+
+    log = args.home / "peers" / f"{args.suite}.jsonl"
+    rows = run(args, tasks, log if args.record else args.save)
+    print(f"{args.contender} on {args.suite}: {len(rows)} runs, {np.mean([r['cpu'] for r in rows]):.1f} CPU s each")
+    print(f"  tasks: {' '.join(tasks)}")
+    ours, comparisons = records.by_task(rows, args.contender), {}
+    for peer, theirs in rivals(args, records.read(log)).items():
+        if comparison := report.compare(ours, theirs):
+            comparisons[peer] = comparison
+            print(report.line(peer, comparison, list(tasks)))
+    if (peer := report.strongest(comparisons)) is None:
+        return int(args.need > 0 or args.floor > 0)
+    overall, worst = comparisons[peer].overall, comparisons[peer].worst
+    print(f"{args.suite}: {overall:.2f}x over the strongest peer, {peer}; worst task {worst:.2f}x")
+    return int(overall < args.need or worst < args.floor)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
