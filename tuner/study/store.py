@@ -8,8 +8,8 @@ import sqlite3
 import threading
 import weakref
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -61,8 +61,6 @@ class Store:
     """The writing side. It holds a lock that the system releases when the process ends, however it ends."""
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
-        from filelock import FileLock, Timeout
-
         self.folder = Path(folder).expanduser().resolve()
         self._path = self.folder / DATABASE
         # Running a notebook cell again makes the new study before the old one is let go.
@@ -70,11 +68,7 @@ class Store:
             earlier.close()
         with _explained(self._path):
             self.folder.mkdir(parents=True, exist_ok=True)
-            lock = FileLock(self.folder / "lock", thread_local=False)
-            try:
-                lock.acquire(timeout=0)
-            except Timeout:
-                raise StoreError(f"{self.folder} is in use by another run; wait for it, or use another store") from None
+            lock = _locked(self.folder)
             self._database = sqlite3.connect(self._path, BUSY_SECONDS, check_same_thread=False)
             self._release = weakref.finalize(self, _release, self._database, lock)
             try:
@@ -126,6 +120,26 @@ class Store:
 
     def close(self) -> None:
         self._release()
+
+
+def _locked(folder: Path) -> Any:
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(folder / "lock", thread_local=False)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise StoreError(f"{folder} is in use by another run; wait for it, or use another store") from None
+    return lock
+
+
+def set_aside(folder: Path, target: Path, companions: Iterable[str]) -> None:
+    """Move a closed store's database, and the named entries beside it, into `target`."""
+    with _explained(folder / DATABASE), ExitStack() as stack:
+        stack.callback(_locked(folder).release)
+        for path in [*(folder / name for name in companions), *folder.glob(f"{DATABASE}*")]:
+            if path.exists():
+                path.rename(target / path.name)
 
 
 def _release(database: sqlite3.Connection, lock: Any, fold_log: bool = False) -> None:
