@@ -1,0 +1,146 @@
+"""`@tuner.tune`: a training function that can search for its own best arguments."""
+
+import functools
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, Generic, ParamSpec, TypeVar
+
+from tuner.runner.arguments import TRIAL, Arguments
+from tuner.runner.clock import Duration
+from tuner.runner.crew import WorkersArgument
+from tuner.runner.driver import Callback, Driver
+from tuner.runner.fingerprint import fingerprint
+from tuner.runner.opening import new_store, open_study
+from tuner.runner.trial import Trial
+from tuner.space import Dimension, Domain, Fidelity, Limit, Problem, Space
+from tuner.space.problem import Names
+from tuner.study import Result
+
+P = ParamSpec("P")
+R = TypeVar("R")
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def tune(
+    space: Mapping[str, Dimension] | Domain,
+    *,
+    minimize: Names = None,
+    maximize: Names = None,
+    fidelity: Mapping[str, Fidelity] | None = None,
+    constraints: Mapping[str, Limit] | None = None,
+    **study_options: Any,
+) -> "Callable[[Callable[P, R]], Tuned[P, R]]":
+    """Make a function tunable over `space`. Further keywords, such as `where=`, go to `Study`."""
+    if callable(space):
+        raise TypeError('tune needs a space: write @tuner.tune(space={...}, minimize="loss") above the function')
+    goals: dict[str, Any] = {
+        "minimize": minimize,
+        "maximize": maximize,
+        "fidelity": fidelity,
+        "constraints": constraints,
+    }
+    problem = Problem(space if isinstance(space, Domain) else Space(space), **goals)
+    return lambda function: Tuned(function, problem, {"space": space, **goals, **study_options})
+
+
+class Tuned(Generic[P, R]):
+    """The decorated function. Calling it runs it once, here, with no search."""
+
+    def __init__(self, function: Callable[P, R], problem: Problem, study_options: dict[str, Any]) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._function, self._problem, self._study_options = function, problem, study_options
+        self._measures: dict[tuple[str, ...], tuple[Callable[..., Any], bool]] = {}
+        dimensions = problem.domain.dimensions if isinstance(problem.domain, Space) else {}
+        self._conditional = [name for name, dimension in dimensions.items() if dimension.when]
+        self._offered = [*problem.domain.names, *problem.axes]
+        self._arguments = Arguments(function)
+        self._arguments.check(self._offered, self._offered, self._conditional)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        """`trial` may be left out or None, and so may fidelities, which then take their top."""
+        names = self._arguments.names
+        given = dict(zip(names, args)) | kwargs
+        added = {name: top for name, top in self._problem.top.items() if name not in given}
+        added = {name: top for name, top in added.items() if name in self._arguments.required or name not in names}
+        if TRIAL in names and given.get(TRIAL) is None:
+            values = given | added
+            params = {name: values[name] for name in self._problem.domain.names if name in values}
+            trial = Trial(params, {name: values[name] for name in self._problem.axes if name in values})
+            if names.index(TRIAL) < len(args):
+                args = tuple(trial if name == TRIAL else arg for name, arg in zip(names, args))  # type: ignore[assignment]
+            else:
+                added[TRIAL] = trial
+        return self._function(*args, **(kwargs | added))  # type: ignore[arg-type]
+
+    def measure(self, *metrics: str, alone: bool = True) -> Callable[[F], F]:
+        """Give these metrics a cheap task of their own. Settings that it rules out are never trained.
+
+        Other workers on its device stand still while it runs. Say `alone=False` if it times nothing.
+        """
+        if not metrics or not all(isinstance(name, str) for name in metrics):
+            raise TypeError('measure needs the names of its metrics, as in @train.measure("latency_ms")')
+        others = {name for names in self._measures if names != metrics for name in names}
+        for name in metrics:
+            if name in others:
+                raise ValueError(f"{name!r} already has a measure function")
+        if not set(metrics) & set(self._problem.metrics):
+            raise ValueError(
+                f"{metrics[0]!r} is neither a constraint nor an objective; those are {self._problem.metrics}"
+            )
+        if set(self._problem.objectives) <= {*others, *metrics}:
+            raise ValueError(
+                f"the training function must give an objective itself, so {metrics[0]!r} cannot be measured"
+            )
+
+        def register(function: F) -> F:
+            Arguments(function).check(self._offered, conditional=self._conditional)
+            self._measures[metrics] = function, alone
+            return function
+
+        return register
+
+    def run(
+        self,
+        *,
+        trials: int | None = None,
+        time: Duration = None,
+        workers: WorkersArgument = None,
+        timeout: Duration = None,
+        store: str | Path | None = None,
+        synchronous: bool = False,
+        progress: bool | str = True,
+        callbacks: Iterable[Callback] | Callback = (),
+        allow_code_change: bool = False,
+        **study_options: Any,
+    ) -> Result:
+        """Search until `store` has had `trials` settings or `time` in all. `seed=` and `method=` go to `Study`."""
+        domain = self._problem.domain
+        if trials is None and time is None and not callbacks and getattr(domain, "size", None) in (None, float("inf")):
+            raise ValueError('say when to stop, with trials= or time=, as in run(time="20m")')
+        measured = {name for names in self._measures for name in names}
+        tasks = {"train": [name for name in self._problem.metrics if name not in measured]}
+        functions: dict[str, Callable[..., Any]] = {"train": self._function}
+        depends, alone = {}, []
+        for names, (function, is_alone) in self._measures.items():
+            task = "measure" if len(self._measures) == 1 else f"measure {names[0]}"
+            tasks[task], functions[task] = list(names), function
+            depends[task] = list(filter(Arguments(function).takes, domain.names))
+            alone += [task] * is_alone
+        driver = Driver(
+            functions,
+            trials=trials,
+            time=time,
+            workers=workers,
+            timeout=timeout,
+            synchronous=synchronous,
+            progress=progress,
+            callbacks=callbacks,
+            alone=alone,
+        )
+        folder = new_store(self._arguments.label) if store is None else store
+        if store is None and not progress:
+            print(f"The search is stored in {folder}", file=sys.stderr)
+        options = self._study_options | study_options | {"tasks": tasks, "depends": depends}
+        with open_study(folder, fingerprint(functions), allow_code_change, **options) as study:
+            return driver.run(study)

@@ -1,0 +1,263 @@
+"""The loop that keeps workers busy with a study's jobs."""
+
+import contextlib
+import tempfile
+from collections import deque
+from collections.abc import Callable, Collection, Iterable
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+from tuner.errors import StoreError, TunerError
+from tuner.runner import worker as this_process
+from tuner.runner.clock import Clock, Duration, format_duration, parse_duration
+from tuner.runner.confirm import Confirmer
+from tuner.runner.crew import Crew, Team, WorkersArgument
+from tuner.runner.interrupts import Interrupted, Interrupts
+from tuner.runner.ledger import Ledger
+from tuner.runner.messages import Ended, Event, Gone, Order, Reported, Saved
+from tuner.runner.outset import Outset
+from tuner.runner.pool import Handle
+from tuner.runner.progress import display_for
+from tuner.runner.shipping import Functions, Shipper
+from tuner.runner.status import Attempt, Finished, Status
+from tuner.study import Job, Result, Study
+
+Callback = Callable[[Status], object]
+TICK = 0.2  # seconds between looks at the clock while nothing happens
+NOTE_EVERY = 5.0  # seconds between notes of the time used, which is all that a kill can make the store forget
+CONFIRM_GRACE = 2.0  # seconds past the time limit for timing a last-minute winner again
+TIME_NOTE = "seconds_used"
+
+
+def drive(study: Study, functions: Functions, **options: Any) -> Result:
+    """Run a study's jobs in workers. `functions` maps each task to a callable; `options` are those of `Driver`."""
+    return Driver(functions, **options).run(study)
+
+
+class Driver:
+    """Making one checks the options and packs the functions, so mistakes show before a store is touched.
+
+    A function gets the parameters and fidelities that it names (all, with **kwargs), and `trial` if it names that.
+    The tasks in `alone`, by default all but the training, have their device to themselves.
+    """
+
+    def __init__(
+        self,
+        functions: Functions,
+        *,
+        trials: int | None = None,
+        time: Duration = None,
+        workers: WorkersArgument = None,
+        timeout: Duration = None,
+        synchronous: bool = False,
+        progress: bool | str = True,
+        callbacks: Iterable[Callback] | Callback = (),
+        alone: Collection[str] | None = None,
+    ) -> None:
+        if this_process.loading:
+            raise TunerError(
+                "A worker imported a module that starts a search as it is imported. "
+                'Put the call of run under `if __name__ == "__main__":`.'
+            )
+        if trials is not None and (not isinstance(trials, Integral) or isinstance(trials, bool) or trials < 1):
+            raise ValueError(f"trials must be a whole number of at least 1, not {trials!r}")
+        self.trials, self.time = trials, parse_duration(time)
+        self.timeout = parse_duration(timeout, "timeout")
+        self.synchronous, self.alone, self.tasks = synchronous, alone, list(functions)
+        self.callbacks = [callbacks] if callable(callbacks) else list(callbacks)
+        if not all(map(callable, self.callbacks)):
+            raise TypeError(f"callbacks must be functions, not {callbacks!r}")
+        self.display = display_for(progress)
+        self.crew = Crew(workers, self.tasks)
+        self.shipper = Shipper(functions)
+
+    def run(self, study: Study) -> Result:
+        if set(self.tasks) != set(study.problem.tasks):
+            raise ValueError(f"the study has the tasks {list(study.problem.tasks)}, but functions has {self.tasks}")
+        with contextlib.ExitStack() as stack:
+            folder = Path(study.folder or stack.enter_context(tempfile.TemporaryDirectory())).absolute()
+            _Run(self, study, folder).run()
+        return study.result()
+
+
+class _Run:
+    def __init__(self, driver: Driver, study: Study, folder: Path) -> None:
+        self.driver, self.study, self.crew, self.display = driver, study, driver.crew, driver.display
+        self.clock = Clock(driver.time, study.notes.get(TIME_NOTE, 0.0))
+        self.status = Status(study, self.clock, driver.trials, resumed=study.trained > 0)
+        self.running = self.status.running
+        alone = study.problem.side_tasks if driver.alone is None else driver.alone
+        self.ledger = Ledger(self.status, folder, driver.shipper.dumps, driver.timeout, alone)
+        self.confirmer, self.outset, self.interrupts = Confirmer(study, alone), Outset(study), Interrupts()
+        self.waiting: dict[Team, deque[Job]] = {team: deque() for team in self.crew.teams}
+        self.dry: set[Team] = set()  # the study had nothing for them, and nothing has happened since
+        self.batch_open = False
+        self.stop_reason: str | None = None
+        self.noted = self.clock.used
+
+    def run(self) -> None:
+        with self.interrupts, contextlib.closing(self.ledger), self.display.showing(self.status):
+            try:
+                self._loop()
+            except Interrupted:
+                self.stop_reason = "Interrupted. Every finished result is stored; run again to resume."
+            except BaseException:
+                with contextlib.suppress(TunerError):  # the first error is the one to show
+                    self._wind_up()
+                raise
+            self._wind_up()
+            self.display.say(self.stop_reason or self._why_over())
+        self.outset.check_at_end()
+
+    def _loop(self) -> None:
+        if self._out_of_time():
+            return
+        self._queue(self.confirmer.next_job())
+        self._look_ahead()
+        if self._over():
+            return
+        self.crew.open(self.driver.shipper.parcel, self.ledger.scratch)
+        while not self.stop_reason and not self._out_of_time():
+            busy = self._dispatch()
+            if self._over():
+                return
+            self.interrupts.check()
+            self._take_events(0.0 if busy else TICK)
+            self.status.idle = sum(len(team.idle) for team in self.crew.teams)
+            self.display.refresh()
+            if self.clock.used > self.noted + NOTE_EVERY:
+                self._note_time()
+                self.dry.clear()  # what the study wants depends on the time left
+
+    def _over(self) -> bool:
+        return not self.running and not any(self.waiting.values()) and len(self.dry) == len(self.waiting)
+
+    def _out_of_time(self) -> bool:
+        if self.clock.left > (-CONFIRM_GRACE if self.confirmer.open else 0):
+            return False
+        total = format_duration(self.clock.limit or 0)
+        self.stop_reason = f"The time, {total} in all on this store, is used up. Give a larger time= to go on."
+        return True
+
+    def _why_over(self) -> str:
+        if self.status.trials and self.study.trained >= self.status.trials:
+            more = "" if self.status.finished else " Give a larger trials= to go on."
+            return f"The store has its {self.study.trained} trials.{more}"
+        if self.clock.limit and self.clock.left < self.clock.limit / 2:
+            return "No further job fits in the time that is left."
+        return "The space is exhausted: no setting is left that is worth a try."
+
+    # Jobs go out
+
+    def _queue(self, job: Job | None) -> None:
+        if job:
+            self.waiting[self.crew.team_for(job.task)].append(job)
+
+    def _poll(self, team: Team) -> None:
+        if not self.waiting[team] and team not in self.dry and self.clock.left > 0:
+            with self.interrupts.allowed():
+                job = self.study.poll(team.task, **self.ledger.budget)
+            if job:
+                self.waiting[team].append(job)
+                self.dry.clear()
+            else:
+                self.dry.add(team)
+
+    def _look_ahead(self) -> None:
+        """With nothing running, learn whether the run is over without waiting for a worker to start."""
+        for team in self.crew.teams if not self.running else ():
+            self._poll(team)
+
+    def _dispatch(self) -> bool:
+        """Start at most one job for each team, so that workers who wait for an answer get it between suggestions."""
+        self._look_ahead()
+        if self.driver.synchronous and not self.batch_open:
+            self.batch_open = not self.running and self.crew.starting <= 0
+            if not self.batch_open:
+                return False
+        started = False
+        for team in self.crew.teams:
+            if team.idle:
+                self._poll(team)
+                if self.waiting[team]:
+                    self._start(team, self.waiting[team][0])
+                    started = True
+        self.batch_open = started and any(team.idle for team in self.crew.teams)
+        return started
+
+    def _start(self, team: Team, job: Job) -> None:
+        attempt = Attempt(job, team.idle[-1].name, self.clock.used)
+        order = self.ledger.begin(attempt)
+        self.waiting[team].popleft()
+        if isinstance(order, Order):
+            worker = team.idle.pop()
+            self.running[worker] = attempt
+            self.outset.started(job)
+            worker.start(order)
+        else:
+            self._finished(order)
+
+    # Results come in
+
+    def _take_events(self, wait: float) -> None:
+        """For one tick at most, so that a flood of reports cannot keep idle workers or a signal waiting."""
+        until = self.clock.used + TICK
+        while self.clock.used < until and (item := self.crew.take(wait)):
+            self._record(*item[1:])
+            self.crew.account(*item)
+            wait = 0.0
+
+    def _record(self, worker: Handle, event: Event) -> None:
+        attempt = self.running.get(worker)
+        if attempt is None:  # idle, or given up for dead
+            return
+        finished = None
+        match event:
+            case Reported():
+                go_on = self.ledger.report(attempt, event)
+                if event.waits:
+                    worker.answer(go_on)
+            case Saved():
+                self.ledger.save(attempt, event)
+            case Ended():
+                finished = self.ledger.end(attempt, event)
+            case Gone():
+                finished = self.ledger.lose(attempt, event.reason)
+                if not finished:
+                    self._queue(self.running.pop(worker).job)
+                    self.display.say(f"Worker {worker.name} has gone; job {attempt.job.number} will be tried again.")
+        if finished:
+            del self.running[worker]
+            self._finished(finished)
+
+    def _finished(self, finished: Finished) -> None:
+        status = self.status
+        status.last, status.finished = finished, status.finished + 1
+        if finished.error:
+            status.last_failure, status.failed = finished, status.failed + 1
+        self.dry.clear()
+        self._queue(self.confirmer.next_job(finished))
+        self.display.finished()
+        if any([callback(status) is True for callback in self.driver.callbacks]):  # noqa: C419  (all must be called)
+            self.stop_reason = self.stop_reason or "A callback has stopped the run."
+        self.outset.finished(finished)
+
+    def _wind_up(self) -> None:
+        """End the workers, record what they had finished, and hand their other jobs back for a resume."""
+        self.crew.close()
+        try:
+            while item := self.crew.take():
+                if not isinstance(item[2], Gone):
+                    self._record(*item[1:])
+        finally:
+            with contextlib.suppress(StoreError):  # open jobs are handed out again anyway
+                for job in [*(a.job for a in self.running.values()), *(j for js in self.waiting.values() for j in js)]:
+                    self.study.release(job)
+                self.running.clear()
+                self._note_time()
+
+    def _note_time(self) -> None:
+        if self.clock.used > self.noted + TICK or self.status.finished:
+            self.noted = self.clock.used
+            self.study.note(TIME_NOTE, self.noted)

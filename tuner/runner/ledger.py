@@ -1,0 +1,164 @@
+"""Between the study and the workers: jobs become orders, and what workers send back goes into the store."""
+
+import contextlib
+import shutil
+import uuid
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+from tuner.errors import MissingMetric, StoreError
+from tuner.runner.checkpoints import Checkpoints, Record
+from tuner.runner.messages import Checkpoint, Ended, Order, Reported, Saved
+from tuner.runner.status import Attempt, Finished, Status
+from tuner.study import Job
+
+LOSSES_ALLOWED = 1  # a job that takes a second machine down with it is the likely cause
+
+
+class Ledger:
+    def __init__(
+        self, status: Status, folder: Path, dumps: Callable[[Any], bytes], timeout: float | None, alone: Collection[str]
+    ) -> None:
+        self.status, self.study, self.folder = status, status.study, folder
+        self._dumps, self._timeout, self._alone = dumps, timeout, alone
+        self._losses: Counter[int] = Counter()
+        self._scratches: dict[int, Path] = {}
+        shutil.rmtree(folder / "scratch", ignore_errors=True)  # of a driver that was killed
+        self.scratch = folder / "scratch" / uuid.uuid4().hex[:8]  # which its last workers may still be writing to
+        with self._writing():
+            self.scratch.mkdir(parents=True)
+            (folder / "logs").mkdir(exist_ok=True)
+            self.checkpoints = Checkpoints(folder, self.scratch)
+
+    def close(self) -> None:
+        shutil.rmtree(self.scratch.parent, ignore_errors=True)
+
+    @property
+    def budget(self) -> dict[str, Any]:
+        clock = self.status.clock
+        if clock.limit is None:
+            return {"trials": self.status.trials}
+        left = max(0.0, clock.left)
+        return {"trials": self.status.trials, "time_left": left, "progress": 1 - left / clock.limit}
+
+    def begin(self, attempt: Attempt) -> Order | Finished:
+        """The order for a job, or its end if an earlier attempt was killed between finishing it and saying so."""
+        job, problem = attempt.job, self.study.problem
+        trains = job.task == problem.main
+        # The function always gets the top, so that its schedules stay the same; a lower end is one more check.
+        axis = problem.resumable if trains else None
+        top = problem.top[axis] if axis else None
+        record = self.checkpoints.record(job.run) if trains else None
+        if record and record.job == job.number:
+            attempt.seconds_before = record.seconds
+            for step, metrics in record.reports:
+                self.report(attempt, Reported(step, metrics, waits=False))
+            if record.outcome:
+                return self._tell(attempt, record.outcome, record.seconds)
+        # Any other job's checkpoint serves only up to where this one starts: a repeat must not inherit a finished run.
+        usable = record and top and 0 < record.step < top and (record.job == job.number or record.step <= job.start)
+        attempt.step = record.step if record and usable else 0
+        self._scratches[job.number] = self.scratch / f"{job.number}-{self._losses[job.number]}"
+        return Order(
+            number=job.number,
+            task=job.task,
+            params=self._dumps(dict(job.params)),
+            fidelity=(job.fidelity if trains else problem.top) | ({axis: top} if axis else {}),
+            metrics=tuple(problem.tasks[job.task]),
+            log=self._log(job),
+            scratch=self._scratches[job.number],
+            restore=self.checkpoints.folder / job.run if usable else None,
+            start=attempt.step,
+            top=top,
+            checks=(*problem.checks, job.fidelity[axis]) if axis else (),
+            alone=job.task in self._alone,
+            timeout=self._timeout,
+        )
+
+    def report(self, attempt: Attempt, event: Reported) -> bool:
+        try:
+            go_on = self.study.report(attempt.job, event.step, event.metrics, **self.budget)
+        except MissingMetric as error:
+            attempt.flaw = self._as_failure(attempt.job, error)
+            return False
+        attempt.step = event.step
+        attempt.reports.append((event.step, event.metrics))
+        return go_on
+
+    def save(self, attempt: Attempt, event: Saved) -> None:
+        self._publish(attempt, event.checkpoint, attempt.seconds_before + event.seconds)
+
+    def end(self, attempt: Attempt, event: Ended) -> Finished:
+        job, log = attempt.job, self._log(attempt.job)
+        if event.disk_full:
+            raise StoreError(self._no_room((event.error or "").partition("\n")[0]))
+        info: dict[str, Any] = {"worker": attempt.worker}
+        with contextlib.suppress(FileNotFoundError):
+            if log.stat().st_size:
+                info["log"] = log.relative_to(self.folder).as_posix()
+            else:
+                log.unlink()
+        if event.timing:
+            info["timing"] = event.timing
+        outcome = {"metrics": event.metrics, "error": event.error, "complete": event.complete, "info": info}
+        seconds = attempt.seconds_before + event.seconds
+        if event.checkpoint and job.task == self.study.problem.main:
+            self._publish(attempt, event.checkpoint, seconds, outcome)
+        if attempt.reports and not event.error and not event.continues:
+            self.study.pause = False
+        shutil.rmtree(self._scratches.pop(job.number), ignore_errors=True)
+        return self._tell(attempt, outcome, seconds)
+
+    def lose(self, attempt: Attempt, reason: str) -> Finished | None:
+        """The job's worker has gone. None means that it is to be tried again."""
+        self._losses[attempt.job.number] += 1
+        if self._losses[attempt.job.number] <= LOSSES_ALLOWED:
+            return None
+        error = f"Lost: the job's worker went away, and so did the next. {reason}"
+        return self.end(attempt, Ended(error=error, seconds=self.status.clock.used - attempt.began))
+
+    def _tell(self, attempt: Attempt, outcome: dict[str, Any], seconds: float) -> Finished:
+        job = attempt.job
+        try:
+            self.study.tell(job, cost=seconds, **outcome | ({"error": attempt.flaw} if attempt.flaw else {}))
+        except MissingMetric as error:
+            self.checkpoints.discard(job.run)  # or a resume would tell the same outcome again
+            self.study.tell(job, cost=seconds, error=self._as_failure(job, error), info=outcome["info"])
+        if self.checkpoints:
+            with self._writing():
+                self.checkpoints.keep_only(self.study.runs_to_keep())
+        told = self.study.history.finished[-1]
+        complete = outcome["complete"] and told.error is None
+        return Finished(
+            job.number, job.task, job.params, told.levels, told.metrics, told.error, complete, seconds, attempt.worker
+        )
+
+    def _as_failure(self, job: Job, error: MissingMetric) -> str:
+        """At the first result this is a mistake to stop for. Later it is one odd trial, and must not cost the night."""
+        if not any(e.task == job.task and e.error is None for e in self.study.history.finished):
+            raise error
+        return f"MissingMetric: {error}"
+
+    def _publish(self, attempt: Attempt, saved: Checkpoint, seconds: float, outcome: Any = None) -> None:
+        reports = [report for report in attempt.reports if outcome or report[0] <= saved.step]
+        record = Record(attempt.job.number, saved.step, seconds, reports, outcome)
+        with self._writing():
+            self.checkpoints.publish(attempt.job.run, saved.folder, record)
+
+    def _log(self, job: Job) -> Path:
+        return self.folder / "logs" / f"{job.number}.log"
+
+    def _no_room(self, cause: object) -> str:
+        return (
+            f"Writing to the disk failed ({cause}). The store {self.folder} is intact: "
+            "make room, then run again to resume."
+        )
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise StoreError(self._no_room(error)) from error

@@ -1,0 +1,117 @@
+"""What the driver and a worker say to each other."""
+
+import pickle
+import threading
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any
+
+Metrics = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Order:
+    """One job for a worker."""
+
+    number: int
+    task: str
+    params: bytes  # pickled by `Shipper`, as choices may be any objects
+    fidelity: dict[str, Any]
+    metrics: tuple[str, ...]  # what the task must give
+    log: Path
+    scratch: Path  # a folder for this attempt alone
+    restore: Path | None = None  # the checkpoint to continue from
+    start: int = 0
+    top: int | None = None  # the last step, where there is a resumable axis
+    checks: tuple[int, ...] = ()  # steps at which the study may pause the run
+    alone: bool = False
+    timeout: float | None = None
+
+
+@dataclass(frozen=True)
+class Ready:
+    """The worker has loaded the functions."""
+
+
+@dataclass(frozen=True)
+class Began:
+    """The worker has taken up its order, so its death from here on is the job's failure."""
+
+
+@dataclass(frozen=True)
+class Reported:
+    step: int
+    metrics: Metrics
+    waits: bool  # for the answer whether to go on
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A whole checkpoint that waits in the job's scratch folder for the driver to publish it."""
+
+    folder: Path
+    step: int  # 0: nothing to continue from
+
+
+@dataclass(frozen=True)
+class Saved:
+    checkpoint: Checkpoint
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Claimed:
+    """The worker waits to have its device, or with `machine` all of them, to itself."""
+
+    machine: bool
+
+
+@dataclass(frozen=True)
+class Released:
+    """The worker shares its device again."""
+
+
+@dataclass(frozen=True)
+class Ended:
+    metrics: Metrics | None = None
+    error: str | None = None
+    complete: bool = False  # the function returned by itself
+    checkpoint: Checkpoint | None = None
+    continues: bool = False  # the function can take up a paused run
+    timing: dict[str, Any] = field(default_factory=dict)
+    disk_full: bool = False
+    retires: bool = False  # the process takes no further job
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Gone:
+    """The worker's last event. A job that it still held was not at fault."""
+
+    reason: str
+    never_ready: bool = False
+    fatal: bool = False  # no replacement can follow
+
+
+Event = Ready | Began | Reported | Saved | Claimed | Released | Ended | Gone
+
+
+class Channel:
+    """Messages over a pair of pipes between two of our own processes."""
+
+    def __init__(self, reader: IO[bytes], writer: IO[bytes]) -> None:
+        self.reader, self.writer = reader, writer
+        self._writing = threading.Lock()
+
+    def send(self, message: object) -> None:
+        data = pickle.dumps(message)
+        with self._writing:
+            self.writer.write(data)
+            self.writer.flush()
+
+    def receive(self) -> Any:
+        """Raises EOFError once the other side has gone."""
+        try:
+            return pickle.load(self.reader)
+        except pickle.UnpicklingError as error:  # it died in mid-message
+            raise EOFError from error

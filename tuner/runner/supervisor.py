@@ -1,0 +1,203 @@
+"""The life of one worker process, seen from outside: it is started, timed, held still and ended from here."""
+
+import contextlib
+import os
+import pickle
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from tuner.runner import keeper
+from tuner.runner.devices import Slot
+from tuner.runner.messages import Began, Channel, Claimed, Ended, Event, Gone, Order, Ready, Reported, Saved
+
+LONGEST_HOLD = 30.0  # seconds that a worker stands still for another's timing, which may be waiting on a lock it holds
+EXIT_GRACE = 1.0  # seconds for an idle worker's exit handlers, short enough for Ctrl-C to return at once
+TAIL_BYTES = 2000  # of a dead worker's output, about a screenful
+
+# The pipes move off the standard descriptors before anything is imported that might print.
+BOOTSTRAP = """
+import os, sys
+pipes = os.dup(0), os.dup(1)
+os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+os.dup2(2, 1)
+sys.path[:] = sys.argv[1:]
+from tuner.runner.worker import serve
+serve(*pipes)
+"""
+
+
+class Stopwatch:
+    """The time that a job has had to work, without the time that it was made to wait."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._waits: set[str] = set()
+        self.reset()
+
+    def reset(self) -> None:
+        with self._lock:
+            self._seconds, self._since = 0.0, time.monotonic()
+
+    def read(self, *, wait: str | None = None, go: str | None = None) -> float:
+        with self._lock:
+            now = time.monotonic()
+            self._seconds += 0.0 if self._waits else now - self._since
+            self._since = now
+            self._waits = (self._waits | {wait} if wait else self._waits) - {go}
+            return self._seconds
+
+
+class Supervisor:
+    """One process for its whole life. A replacement is a new supervisor, so late news of the old one is told apart."""
+
+    def __init__(
+        self,
+        name: str,
+        slot: Slot,
+        threads: int,
+        parcel: bytes,
+        scratch: Path,
+        emit: Callable[["Supervisor", Event], None],
+    ) -> None:
+        self.name, self.device, self.host = name, slot.device, socket.gethostname()
+        self._emit = emit
+        self._order: Order | None = None
+        self._ready = self._began = False
+        self._timed_out: Order | None = None
+        self._held_until: float | None = None
+        self._clock = Stopwatch()
+        self._stopping, self._over = threading.Event(), threading.Event()
+        self._idle_log = scratch / f"worker-{id(self)}.log"
+        worker = [sys.executable, "-u", "-c", BOOTSTRAP, *map(os.path.abspath, sys.path)]
+        with open(self._idle_log, "wb") as log:
+            self._keeper = subprocess.Popen(
+                [sys.executable, "-P", keeper.__file__, str(os.getpid()), *worker],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                env=slot.environment(threads),
+                start_new_session=True,  # Ctrl-C is for the driver alone
+                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+            )
+        assert self._keeper.stdin and self._keeper.stdout
+        self._channel = Channel(self._keeper.stdout, self._keeper.stdin)
+        threading.Thread(target=self._listen, args=(slot, parcel), daemon=True).start()
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    def start(self, order: Order) -> None:
+        self._order = order
+        self._send(order)
+
+    def answer(self, value: bool) -> None:
+        self._clock.read(go="answer")
+        self._send(value)
+
+    def suspend(self) -> None:
+        self._held_until = time.monotonic() + LONGEST_HOLD
+        self._clock.read(wait="hold")
+        self._signal("suspend")
+
+    def resume(self) -> None:
+        self._held_until = None
+        self._signal("resume")
+        self._clock.read(go="hold")
+
+    def stop(self) -> None:
+        """Begin to end the process; `join` waits for that."""
+        self._stopping.set()
+
+    def join(self, timeout: float) -> None:
+        self._over.wait(timeout)
+
+    def _send(self, message: object) -> None:
+        with contextlib.suppress(OSError, ValueError):  # the listener reports its death
+            self._channel.send(message)
+
+    def _signal(self, action: str) -> None:
+        if self._keeper.poll() is None:
+            keeper.signal_descendants(self._keeper.pid, action)
+
+    def _watch(self) -> None:
+        while not self._stopping.wait(0.1):
+            order, held_until = self._order, self._held_until
+            if order and self._began and order.timeout and self._clock.read() > order.timeout:
+                self._timed_out = order
+                break
+            if held_until and time.monotonic() > held_until:
+                self.resume()
+        if self._ready and not self._order:
+            with contextlib.suppress(OSError):
+                self._channel.writer.close()
+            self._over.wait(EXIT_GRACE)
+        while not self._over.is_set():  # again, in case the keeper had not started the worker yet
+            self._signal("kill")
+            self._over.wait(0.05)
+
+    def _listen(self, slot: Slot, parcel: bytes) -> None:
+        self._send((slot.own_device, sys.argv))
+        with contextlib.suppress(OSError):  # streamed, as captured data may be large
+            pickle.dump(parcel, self._channel.writer)
+            self._channel.writer.flush()
+        with contextlib.suppress(EOFError):
+            while True:
+                self._relay(self._channel.receive())
+        status = self._keeper.wait()
+        cause = _cause(status)
+        for pipe in (self._channel.reader, self._channel.writer):
+            with contextlib.suppress(OSError):
+                pipe.close()
+        if self._order and self._began and not self._stopping.is_set() and self._timed_out in (None, self._order):
+            if self._timed_out:
+                cause = f"Timeout: the job ran past its limit of {self._order.timeout:g} s"
+            self._relay(Ended(error=cause + _tail(self._order.log), retires=True))
+        self._stopping.set()
+        self._emit(self, Gone(cause + _tail(self._idle_log), not self._ready, fatal=not self._ready and status == 1))
+        self._over.set()
+
+    def _relay(self, event: Event) -> None:
+        match event:
+            case Ready():
+                self._ready = True
+            case Began():
+                self._clock.reset()
+                self._began = True
+                return
+            case Reported(waits=True) | Claimed():
+                self._clock.read(wait="answer")
+            case Saved():
+                event = replace(event, seconds=self._clock.read())
+            case Ended():
+                event = replace(event, seconds=self._clock.read(), retires=event.retires or bool(self._timed_out))
+                self._order, self._began = None, False
+        self._emit(self, event)
+
+
+def _cause(status: int) -> str:
+    number = -status if status < 0 else status - keeper.SIGNAL_EXIT
+    if number not in set(signal.Signals):
+        return f"Crash: the worker process exited with status {status}"
+    name = signal.Signals(number).name
+    hint = "perhaps by the kernel, out of memory" if name == "SIGKILL" else signal.strsignal(number)
+    return f"Crash: the worker process was killed by {name} ({hint})"
+
+
+def read_end(log: Path, size: int) -> bytes:
+    try:
+        with open(log, "rb") as file:
+            file.seek(max(0, log.stat().st_size - size))
+            return file.read(size)
+    except FileNotFoundError:
+        return b""
+
+
+def _tail(log: Path) -> str:
+    # After a crash, Python lists every extension module on one line, which would crowd out all else.
+    text = read_end(log, 10 * TAIL_BYTES).decode(errors="replace").partition("\nExtension modules:")[0]
+    return f"\nThe end of its output:\n{text.strip()[-TAIL_BYTES:]}" if text.strip() else ""

@@ -1,0 +1,157 @@
+"""A warm worker process: it loads the functions once, then runs one job after another."""
+
+import contextlib
+import ctypes
+import errno
+import faulthandler
+import gc
+import os
+import sys
+import traceback
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from tuner.runner import latency, shipping
+from tuner.runner.arguments import Arguments
+from tuner.runner.messages import Began, Channel, Claimed, Ended, Metrics, Order, Ready, Released
+from tuner.runner.trial import StopTrial, WorkerTrial, sendable
+
+LEAK_SHARE = 0.02  # of a GPU's memory may stay allocated between jobs: room for workspaces and a small cached data set
+DISK_FULL = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
+
+loading = False  # true while the functions are being loaded, which imports the user's other modules
+
+
+class Worker:
+    def __init__(self, channel: Channel, device: str, functions: shipping.Functions) -> None:
+        self.channel, self.device, self.functions = channel, device, functions
+        self.arguments = {task: Arguments(function) for task, function in functions.items()}
+        self._timing: dict[str, Any] = {}
+        self._claims = 0
+        self._self_timing: set[str] = set()  # tasks that call latency_ms, which claims the device for less time
+        self._gpu_baseline = self._gpu_share()
+        self._pid = os.getpid()
+
+    @contextlib.contextmanager
+    def alone(self, machine: bool) -> Iterator[None]:
+        if os.getpid() != self._pid:  # a forked child has no say on the channel
+            yield
+            return
+        self.channel.send(Claimed(machine))
+        self.channel.receive()
+        self._claims += 1
+        try:
+            yield
+        finally:
+            self._claims -= 1
+            if not self._claims:
+                self.channel.send(Released())
+
+    def timed(self, timing: dict[str, Any]) -> None:
+        self._timing = timing
+
+    def run(self, order: Order) -> Ended:
+        self._timing = {}
+        try:
+            with _output_to(order):
+                ended = self._attempt(order)
+        except OSError as error:  # the log could not be written
+            ended = self._failure(error)
+        if self._timing:
+            self._self_timing.add(order.task)
+        return replace(ended, timing=self._timing, retires=ended.retires or self._gpu_is_spoilt())
+
+    def _attempt(self, order: Order) -> Ended:
+        try:
+            trial = WorkerTrial(order, shipping.loads(order.params), self.device, self.channel)
+            arguments = self.arguments[order.task].select(trial.params | trial.fidelity, trial)
+            claims = order.alone and order.task not in self._self_timing
+            with (
+                contextlib.suppress(StopTrial),
+                self.alone(self.device == "cpu") if claims else contextlib.nullcontext(),
+            ):
+                returned = self.functions[order.task](**arguments)
+            metrics = None if trial.stopped else trial.metrics | _named(returned, order.metrics, trial.metrics)
+            saver = trial.saver
+            return Ended(metrics, complete=not trial.stopped, checkpoint=saver.save_last(), continues=saver.continues)
+        except BaseException as error:  # sys.exit in a trial is its failure too
+            return self._failure(error)
+        finally:
+            if os.getpid() != self._pid:  # a child that the trial forked has run off its end
+                os._exit(0)
+
+    def _failure(self, error: BaseException) -> Ended:
+        frames = error.__traceback__.tb_next if error.__traceback__ else None  # our own frame says nothing
+        text = "".join(traceback.format_exception(type(error), error, frames)).rstrip()
+        with contextlib.suppress(OSError):
+            print(text, file=sys.stderr)
+        headline = f"{type(error).__name__}: {error}".strip().splitlines()[0]
+        poisoned = self.device != "cpu" or isinstance(error, MemoryError) or "CUDA" in headline or "memory" in headline
+        full = any(isinstance(e, OSError) and e.errno in DISK_FULL for e in (error, error.__context__))
+        return Ended(error=f"{headline}\n{text}", disk_full=full, retires=poisoned)
+
+    def _gpu_share(self) -> float:
+        """The share of the GPU's memory that is still allocated once all that can be freed has been."""
+        torch = sys.modules.get("torch")
+        if not torch or not torch.cuda.is_initialized():
+            return 0.0
+        gc.collect()
+        torch.cuda.synchronize()  # raises if the context is poisoned
+        torch.cuda.empty_cache()
+        return torch.cuda.memory_allocated() / torch.cuda.mem_get_info()[1]
+
+    def _gpu_is_spoilt(self) -> bool:
+        try:
+            return self._gpu_share() > self._gpu_baseline + LEAK_SHARE
+        except RuntimeError:
+            return True
+
+
+def _named(returned: Any, wanted: tuple[str, ...], reported: Metrics) -> Metrics:
+    """The metrics in a function's return value. A bare number is the one metric that it has left to give."""
+    if isinstance(returned, Mapping):
+        return sendable(returned)
+    if returned is None:
+        return {} if reported else dict.fromkeys(wanted)
+    open_names = [name for name in wanted if name not in reported] or list(wanted)
+    return sendable({open_names[0] if len(open_names) == 1 else "a bare value": returned})
+
+
+@contextlib.contextmanager
+def _output_to(order: Order) -> Iterator[None]:
+    """Point the descriptors themselves at the job's log, so that native code and child processes follow."""
+    idle = os.dup(1)
+    try:
+        with open(order.log, "ab") as log:
+            os.dup2(log.fileno(), 1)
+            os.dup2(log.fileno(), 2)
+        yield
+    finally:
+        if os.name == "posix":
+            _libc.fflush(None)
+        os.dup2(idle, 1)
+        os.dup2(idle, 2)
+        os.close(idle)
+
+
+_libc: Any = ctypes.CDLL(None) if os.name == "posix" else None
+
+
+def serve(reader: int, writer: int) -> None:
+    global loading
+    channel = Channel(os.fdopen(reader, "rb"), os.fdopen(writer, "wb"))
+    faulthandler.enable()  # a crash in native code leaves the Python stack in the log
+    with contextlib.suppress(EOFError, BrokenPipeError):  # the driver has finished with us
+        device, sys.argv = channel.receive()
+        loading = True
+        worker = latency.observer = Worker(channel, device, shipping.unpack(channel.receive()))
+        loading = False
+        channel.send(Ready())
+        while True:
+            order = channel.receive()
+            channel.send(Began())
+            ended = worker.run(order)
+            channel.send(ended)
+            if ended.retires:
+                os._exit(0)  # a spoilt process may hang in its exit handlers
