@@ -77,9 +77,8 @@ class TwoAxes(Yahpo):
         super().__init__("lcbench", instance)
         self.share = SHARE
 
-    @staticmethod
-    def latency_ms(params: Params) -> float:
-        """A funnel of layers on 100 inputs: 20 microseconds a layer, and 5 million multiply-adds a millisecond."""
+    def measure(self, params: Params) -> float:
+        """Latency in ms of a funnel of layers on 100 inputs: 0.02 a layer, and 1 for 5 million multiply-adds."""
         layers = params["num_layers"]
         widths = [100, *(params["max_units"] * (layers - i) / layers for i in range(layers))]
         return 0.02 * layers + sum(a * b for a, b in pairwise(widths)) / 5e6
@@ -93,7 +92,7 @@ class TwoAxes(Yahpo):
         loss += (1 - loss) * 0.05 * (share**-0.5 - 1) * (0.5 + capacity) * (1.5 - params["max_dropout"])
         if share < 1 and rng is not None:
             loss *= 1 + 0.01 * math.sqrt(1 / share - 1) * rng.standard_normal()
-        return {"loss": loss, "cost": float(seconds[epoch - 1]) * share, "size": self.latency_ms(params)}
+        return {"loss": loss, "cost": float(seconds[epoch - 1]) * share, "size": self.measure(params)}
 
     def truths(self, many):
-        return {**super().truths(many), "size": np.array([self.latency_ms(params) for params in many])}
+        return {**super().truths(many), "size": np.array([self.measure(params) for params in many])}

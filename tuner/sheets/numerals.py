@@ -79,8 +79,11 @@ def parse_column(column: str, delimiter: str, table_marks: Callable[[], set[str]
             if not decimal:
                 column = _UNCLEAR[mark].sub(CELL + r"\1\2", column)
     if "_" not in column:
+        cells = column.replace(",", ".").split(CELL)[1:]
         try:
-            return np.array([cell or "nan" for cell in column.replace(",", ".").split(CELL)[1:]], dtype=float)
+            return np.fromiter(
+                map(float, cells if all(cells) else [cell or "nan" for cell in cells]), float, len(cells)
+            )
         except ValueError:
             pass  # thousands marks, a word for a blank, or a fault whose row must be found
     return np.array([_one_number(row, cell) for row, cell in enumerate(column.split(CELL)[1:])], dtype=float)

@@ -55,7 +55,8 @@ def _read_lines(source: str) -> tuple[list[str], bool]:
     decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
     text = decoded.unicode_markup or ""
     if CELL in text or decoded.contains_replacement_characters:
-        raise SheetError('this is not a text table (a workbook, perhaps); save it as "CSV UTF-8"', source)
+        problem = 'not a text table: it has NUL or undecodable bytes, as a workbook does; save it as "CSV UTF-8"'
+        raise SheetError(problem, source)
     unicode = (decoded.original_encoding or "utf-8").startswith("utf")
     # The last, empty line makes a quote that is never closed span lines, wherever it opens.
     return [*io.StringIO(text, newline=None), "\n"], unicode
