@@ -90,6 +90,8 @@ class Dense(nn.Module):
         super().__init__()
         self.map = nn.Linear(incoming, units)
         self.activation = activation
+        if not isinstance(activation, nn.Identity):
+            nn.init.kaiming_uniform_(self.map.weight)  # torch's default fades the signal with each layer
 
     def forward(self, x: Tensor) -> Tensor:
         return self.activation(self.map(x.mean(dim=(2, 3)) if x.dim() == 4 else x))
