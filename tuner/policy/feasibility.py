@@ -17,8 +17,8 @@ def log_within(belief: Belief, rows: Array, sign: int = 1) -> Array:
     return log_ndtr(sign * (belief.limit - mean) / sd)
 
 
-def log_feasible(beliefs: Beliefs, metrics: Iterable[str] | None = None, failure: bool = True) -> Score:
-    """The log of the chance of meeting the limits on `metrics`, or all limits, and of not failing."""
+def limits(beliefs: Beliefs, metrics: Iterable[str] | None = None, failure: bool = True) -> list[tuple[Belief, int]]:
+    """The models that have a limit, each with its sign for `log_within`; that of failure comes last."""
     problem = beliefs.problem
     # A metric that is also an objective is modelled in the objective's direction.
     parts = [
@@ -28,4 +28,10 @@ def log_feasible(beliefs: Beliefs, metrics: Iterable[str] | None = None, failure
     ]
     if failure and (fails := beliefs.failure()):
         parts.append((fails, 1))
+    return parts
+
+
+def log_feasible(beliefs: Beliefs, metrics: Iterable[str] | None = None, failure: bool = True) -> Score:
+    """The log of the chance of meeting the limits on `metrics`, or all limits, and of not failing."""
+    parts = limits(beliefs, metrics, failure)
     return lambda rows: sum((log_within(belief, rows, sign) for belief, sign in parts), np.zeros(len(rows)))

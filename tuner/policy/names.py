@@ -9,6 +9,12 @@ from tuner.policy.method import Method
 METHODS = {
     "auto": "tuner.policy.auto:Auto",
     "random": "tuner.policy.random_search:Random",
+    "ei": "tuner.methods:EI",
+    "pi": "tuner.methods:PI",
+    "ucb": "tuner.methods:UCB",
+    "ts": "tuner.methods:TS",
+    "lp": "tuner.methods:LP",
+    "eic": "tuner.methods:EIC",
 }
 
 

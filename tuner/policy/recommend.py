@@ -8,10 +8,13 @@ import numpy as np
 
 from tuner.policy.context import Context
 from tuner.policy.feasibility import log_feasible
+from tuner.policy.refine import peak
 from tuner.space import Array, Params
 
+ROUNDS = 16  # of refinement: the best point often lies on a limit, and is reached by creeping along it
 
-def recommend(context: Context, probability: float) -> Params | None:
+
+def recommend(context: Context, probability: float, rounds: int = ROUNDS) -> Params | None:
     """The best expected first objective among settings at least this likely to be feasible; else the likeliest."""
     belief = context.beliefs.of(next(iter(context.problem.objectives)))
     if belief is None:
@@ -27,8 +30,7 @@ def recommend(context: Context, probability: float) -> Params | None:
         highest = setting and history.highest(setting)
         return setting is None or not (history.is_rejected(setting) or (highest and highest.error is not None))
 
-    domain, seeds = context.problem.domain, context.seeds()
-    found = domain.maximize(score, context.rng, seeds, admit, context.fixed)
+    domain, found = context.problem.domain, peak(context, score, admit, rounds=rounds)
     tried = [history.settings[index] for index in history.leaders().tolist()]
     choices = [params for params in [found, *(s.params for s in tried)] if params and context.matches(params)]
     return choices[int(score(np.array([domain.encode(params) for params in choices])).argmax())] if choices else None
