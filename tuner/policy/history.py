@@ -186,6 +186,8 @@ class History:
     def leaders(self) -> Array:
         """The settings, feasible by measurement and fully trained, that no other beats; best first."""
         scores = self.scores.array
+        if not self.problem.objectives:
+            return np.zeros(0, int)
         valid = np.flatnonzero(~np.isnan(scores[:, 0]))
         return valid[nondominated(scores[valid])]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from tuner.models import Kernel, SpaceKernel
 from tuner.policy import screening
@@ -24,6 +25,7 @@ class Method:
     """
 
     first_design: int | None = None  # results to gather before trusting a model; by default from the dimension
+    needs_objective: ClassVar[bool] = True
 
     def check(self, problem: Problem) -> None:
         """Raise ValueError if the method can't serve this problem."""

@@ -13,6 +13,8 @@ from tuner.space import Params
 class Random(Method):
     """Uniform draws, never the same twice, at full fidelity."""
 
+    needs_objective = False
+
     def is_informed(self, context: Context) -> bool:
         return True
 

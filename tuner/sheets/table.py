@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -60,9 +60,12 @@ class Table:
         """An error to raise about one cell, such as a value out of range. `row` counts from 0."""
         return SheetError(problem, self.source, self.lines[row], self.header[self.index(column)])
 
-    def numbers(self, column: Column) -> np.ndarray:
-        """Floats, with NaN for blanks."""
-        return self._parse(column, self._columns[self.index(column)], "")
+    def numbers(self, column: Column, words: Collection[str] = ()) -> np.ndarray:
+        """Floats, with NaN for blanks and for cells that hold one of `words`, which are in lower case."""
+        if not words:
+            return self._parse(column, self._columns[self.index(column)], "")
+        cells = "".join(CELL + ("" if cell.casefold() in words else cell) for cell in self._cells(column))
+        return self._parse(column, cells, f"; the cell may also be empty, or say {' or '.join(map(repr, words))}")
 
     def is_numeric(self, column: Column) -> bool:
         """Whether most filled cells are numbers. So a slip among numbers gets its error, and makes no category."""

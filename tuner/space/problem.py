@@ -16,7 +16,10 @@ Levels = dict[str, Any]
 
 
 class Problem:
-    """The `main` task trains, at some fidelity. Other tasks only measure, and run first, to screen settings."""
+    """The `main` task trains, at some fidelity. Other tasks only measure, and run first, to screen settings.
+
+    `observe` names metrics that are wanted for their own sake. With those, there need be no objective.
+    """
 
     def __init__(
         self,
@@ -27,11 +30,13 @@ class Problem:
         constraints: Mapping[str, Limit] | None = None,
         tasks: Mapping[str, Names] | None = None,
         depends: Mapping[str, Sequence[str]] | None = None,
+        observe: Names = None,
     ) -> None:
         self.domain = domain
         wanted = [(name, 1) for name in _listed(minimize)] + [(name, -1) for name in _listed(maximize)]
         self.objectives = dict(wanted)  # name -> the sign that makes lower better
-        if not wanted:
+        self.observe = _listed(observe)
+        if not wanted and not self.observe:
             raise ValueError('name the metric to improve, such as minimize="loss" or maximize="accuracy"')
         if len(self.objectives) < len(wanted):
             raise ValueError("a metric is named twice in minimize= and maximize=")
@@ -48,13 +53,13 @@ class Problem:
         self.checks: list[int] = self.axes[self.resumable].rungs()[:-1] if self.resumable else []
 
         self.constraints = _typed(constraints, Limit, "constraints", "tuner.AtMost or tuner.AtLeast")
-        self.metrics = list(dict.fromkeys([*self.objectives, *self.constraints]))
+        self.metrics = list(dict.fromkeys([*self.objectives, *self.observe, *self.constraints]))
         self.tasks = {task: _listed(names) for task, names in (tasks or {"train": self.metrics}).items()}
         self.task_of = {metric: task for task, names in self.tasks.items() for metric in names}
         for metric in self.metrics:
             if (givers := sum(metric in names for names in self.tasks.values())) != 1:
                 raise ValueError(f"exactly one task must give the metric {metric!r}, but {givers} do")
-        trains = [self.task_of[name] for name in self.objectives]
+        trains = [self.task_of[name] for name in self.objectives or self.observe]
         self.main = "train" if "train" in trains else trains[0]
         self.side_tasks = [task for task in self.tasks if task != self.main]
 
@@ -87,6 +92,7 @@ class Problem:
             "constraints": {name: {c.words: float(c.value)} for name, c in self.constraints.items()},
             "tasks": self.tasks,
             "depends": self.depends,
+            **({"observe": self.observe} if self.observe else {}),
         }
 
     @classmethod
@@ -100,6 +106,7 @@ class Problem:
             {name: kinds[words](value) for name, c in description["constraints"].items() for words, value in c.items()},
             description["tasks"],
             description["depends"],
+            description.get("observe"),
         )
 
 

@@ -24,6 +24,8 @@ def hints_from(related: Related | Iterable[Related], domain: Domain) -> list[Par
 
 
 def _best_first(result: Result) -> list[Params]:
+    if not result.problem.objectives:
+        return []
     metric, sign = next(iter(result.problem.objectives.items()))
     complete = [trial for trial in result.trials if trial.state == "complete" and metric in trial.metrics]
     complete.sort(key=lambda trial: (trial.feasible is False, sign * trial.metrics[metric]))

@@ -16,6 +16,7 @@ from tuner.errors import Exhausted, TunerError
 from tuner.policy import Context, Evaluation, Method
 from tuner.policy.names import method_from
 from tuner.policy.recommend import recommend
+from tuner.policy.records import Metrics
 from tuner.policy.retention import worth_keeping
 from tuner.space import Dimension, Domain, Fidelity, Limit, Params, Problem, Space
 from tuner.space.dimensions import is_number
@@ -34,7 +35,8 @@ class Study:
     `tasks` says which task gives which metrics, and `depends` which parameters a measuring task depends on.
     `budget`, in units of cost, guides the search but doesn't end it. `pause=False` says that a stopped run can't be
     continued. `where` is a known constraint on a setting. `repeats=True` lets a setting be trained again, for noisy
-    results. `related` lists results or stores of similar problems to start from.
+    results. `related` lists results or stores of similar problems to start from. `observe` names metrics that are
+    neither optimised nor limited, for the goals of `tuner.design`.
     """
 
     def __init__(
@@ -55,6 +57,7 @@ class Study:
         pause: bool = True,
         repeats: bool = False,
         related: Related | Iterable[Related] = (),
+        observe: Names = None,
     ) -> None:
         if isinstance(space, Domain) and where is not None:
             raise ValueError("where= goes with a mapping of parameters; a Domain holds its own rules")
@@ -63,8 +66,10 @@ class Study:
         if seed is not None and not (isinstance(seed, Integral) and int(seed) >= 0):
             raise ValueError(f"seed must be a whole number, 0 or more, not {seed!r}")
         domain = space if isinstance(space, Domain) else Space(space, where)
-        self.problem = Problem(domain, minimize, maximize, fidelity, constraints, tasks, depends)
+        self.problem = Problem(domain, minimize, maximize, fidelity, constraints, tasks, depends, observe)
         self.method = method_from(method)
+        if self.method.needs_objective and not self.problem.objectives:
+            raise ValueError("this method needs minimize= or maximize=; for other goals use tuner.design.Study")
         self.method.check(self.problem)
         self.budget, self.pause, self.repeats = budget, pause, repeats
         self._hints = hints_from(related, domain)
@@ -298,13 +303,34 @@ class Study:
             raise ValueError(f"cost must be a number, 0 or more, not {cost!r}")
         with self._lock:
             for task in sides + [problem.main] * trained:
-                evaluation = self._running(self.begin(params, task=task, fidelity=fidelity, strict=strict))
-                main, expected = task == problem.main, problem.tasks[task]
-                evaluation.metrics = found if main else {name: found[name] for name in expected}
-                evaluation.levels = dict(evaluation.target)
-                evaluation.error = error if main and error is not None else flaw(found, expected)
-                evaluation.cost = float(cost) if cost is not None and (main or not trained) else None
-                self._ledger.finish(evaluation)
+                job, main = self.begin(params, task=task, fidelity=fidelity, strict=strict), task == problem.main
+                own = found if main else {name: found[name] for name in problem.tasks[task]}
+                self._record(job, own, cost if main or not trained else None, error if main else None)
+
+    def _record(self, job: Job, metrics: Metrics, cost: float | None, error: str | None) -> None:
+        """Finish a job that was done elsewhere, and may lack some metrics and its cost."""
+        evaluation = self._running(job)
+        evaluation.metrics, evaluation.levels = metrics, dict(evaluation.target)
+        evaluation.error = flaw(metrics, self.problem.tasks[job.task]) if error is None else error
+        evaluation.cost = None if cost is None else float(cost)
+        self._ledger.finish(evaluation)
+        self._interrupted.pop(job.number, None)
+
+    def add_table(self, path: str | os.PathLike[str], *, cost: str | None = None, strict: bool = True) -> list[Job]:
+        """Past results from a CSV file with a column for each parameter, fidelity axis and metric.
+
+        Returns an open job for each row that has no result yet. Rows that the study already holds are not added
+        again, and a faulty file adds nothing. `cost` names a column of costs; `strict=False` admits rows outside
+        the space, which inform the models but can't be the best.
+        """
+        from tuner.study.table import add_rows, read_rows
+
+        rows = read_rows(path, self.problem, cost, strict)
+        with self._lock:
+            jobs = add_rows(self, rows, self._record)
+            for job in jobs:  # somebody is doing it, so a resumed study must not hand it out again
+                self._interrupted.pop(job.number, None)
+            return jobs
 
     # Looking
 
@@ -328,6 +354,8 @@ class Study:
         """The setting with the best expected score, tried or not, among those this likely to be feasible."""
         if not (is_number(probability) and 0 < probability < 1):
             raise ValueError(f"probability must lie between 0 and 1, not {probability!r}")
+        if not self.problem.objectives:
+            raise TunerError("there is nothing to recommend, since nothing is minimized or maximized")
         with self._lock, one_blas_thread():
             # On a copy of the fit state, so that looking doesn't change later suggestions.
             beliefs = self.method.make_beliefs(self.history, dict(self._ledger.memory))

@@ -46,6 +46,8 @@ def _params(trial: TrialResult) -> str:
 
 def explain_no_best(result: Result) -> str:
     problem, tried = result.problem, result.trials + result.rejected
+    if not problem.objectives:
+        return f"the study learns about {', '.join(problem.observe)}, and has nothing to minimize or maximize"
     if not tried:
         return "nothing has finished yet"
     if all(trial.error is not None for trial in tried):

@@ -1,0 +1,172 @@
+"""A table of experiments, finished or pending, as a study's history."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable, Iterator
+from graphlib import TopologicalSorter
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tuner.policy import Evaluation
+from tuner.policy.records import Metrics
+from tuner.sheets import SheetError, Table, read_table
+from tuner.space import Choice, Dimension, Fidelity, Int, Params, Problem, Space
+from tuner.space.problem import Levels
+from tuner.study.job import Job
+
+if TYPE_CHECKING:
+    from tuner.study.study import Study
+
+FAILED = "failed"  # in a result's cell: the experiment was done, and gave nothing
+TASK = "task"  # the column that says what a pending row waits for, in a problem with several tasks
+MAX_ROWS = 200_000
+
+
+class Row(NamedTuple):
+    """One task on one setting. It is pending if it has neither metrics nor an error."""
+
+    params: Params
+    task: str
+    fidelity: Levels
+    metrics: Metrics
+    error: str | None
+    cost: float | None
+
+    @property
+    def pending(self) -> bool:
+        return not self.metrics and self.error is None
+
+
+def columns_of(problem: Problem) -> list[str]:
+    return [*problem.domain.names, *problem.axes, *problem.task_of]
+
+
+def read_rows(path: str | os.PathLike[str], problem: Problem, cost: str | None, strict: bool) -> list[Row]:
+    """Raises SheetError, naming the row and column, for a cell that is missing, unclear or out of range."""
+    if not isinstance(problem.domain, Space):
+        raise TypeError("only a space of Float, Int and Choice parameters can be read from a table")
+    table = read_table(path, columns_of(problem))
+    if len(table) > MAX_ROWS:
+        raise SheetError(f"the table has {len(table):,} rows, and the limit is {MAX_ROWS:,}", table.source)
+    if not len(table):
+        return []
+    reader = _Reader(table, problem, problem.domain, cost, strict)
+    return [row for index in range(len(table)) for row in reader.rows(index)]
+
+
+class _Reader:
+    def __init__(self, table: Table, problem: Problem, space: Space, cost: str | None, strict: bool) -> None:
+        self.table, self.problem, self.space, self.strict, self.cost = table, problem, space, strict, cost
+        self.order = list(TopologicalSorter({name: d.when for name, d in space.dimensions.items()}).static_order())
+        self.cells = {name: self._values(name, dimension) for name, dimension in space.dimensions.items()}
+        self.cells |= {name: self._numbers(name) for name in [*problem.axes, *([cost] if cost else [])]}
+        blank = [None] * len(table)
+        self.tasks = table.choices(TASK, list(problem.tasks)) if problem.side_tasks and TASK in table else blank
+        # Printed suggestions have no result columns yet. Beside any other column, a missing one may be misspelt.
+        only_settings = len(table.header) == len(space.names) + len(problem.axes) + (self.tasks is not blank)
+        self.results = {name: blank if only_settings else self._results(name) for name in problem.task_of}
+
+    def _numbers(self, name: str, *words: str) -> list[Any]:
+        return [None if math.isnan(value) else value for value in self.table.numbers(name, words).tolist()]
+
+    def _values(self, name: str, dimension: Dimension) -> list[Any]:
+        if dimension.when and name not in self.table:
+            return [None] * len(self.table)
+        return self.table.choices(name, dimension.choices) if isinstance(dimension, Choice) else self._numbers(name)
+
+    def _results(self, name: str) -> list[Any]:
+        pairs = zip(self._numbers(name, FAILED), self.table.texts(name))
+        return [FAILED if text.casefold() == FAILED else value for value, text in pairs]
+
+    def rows(self, index: int) -> Iterator[Row]:
+        problem, awaited = self.problem, self.tasks[index]
+        found = {name: cells[index] for name, cells in self.results.items() if cells[index] is not None}
+        if not found and all(self.cells[name][index] is None for name in self.space.names):
+            return  # only notes
+        params, tasks = self._params(index), [*problem.side_tasks, problem.main]
+        awaited = awaited or (None if found else tasks[0])
+        for task in tasks:
+            given = {name: found[name] for name in problem.tasks[task] if name in found}
+            if not given and task != awaited:
+                continue
+            failed = [name for name, value in given.items() if value == FAILED or math.isinf(value)]
+            needed = [name for name in problem.tasks[task] if task != problem.main or name in problem.objectives]
+            metrics = {} if failed or not set(needed) <= given.keys() else given
+            trains = task == problem.main
+            fidelity = {name: self._level(index, name, axis) for name, axis in problem.axes.items() if trains}
+            error = f"{failed[0]}: {given[failed[0]]}" if failed else None
+            pays = trains or not found.keys() & problem.tasks[problem.main]
+            yield Row(params, task, fidelity, metrics, error, self._cost(index) if pays else None)
+
+    def _params(self, index: int) -> Params:
+        params: Params = {}
+        for name in self.order:
+            dimension, value = self.space.dimensions[name], self.cells[name][index]
+            if not self.space.is_active(name, params):
+                if value is not None:
+                    raise self.table.error(index, name, f"leave this empty: it applies only when {dimension.when}")
+                continue
+            if value is None and not dimension.holds(None):
+                raise self.table.error(index, name, "the value is missing")
+            if isinstance(dimension, Int) and value.is_integer():
+                value = int(value)
+            if not dimension.holds(value) and (self.strict or dimension.encode(value) is None):
+                raise self.table.error(index, name, f"{value!r} is outside {dimension!r}")
+            params[name] = value
+        if self.strict and not self.space.allows(params):
+            problem = "the setting breaks the known constraint (where=)"
+            raise SheetError(problem, self.table.source, self.table.lines[index])
+        return {name: params[name] for name in self.space.names if name in params}
+
+    def _level(self, index: int, name: str, axis: Fidelity) -> float:
+        level = self.cells[name][index]
+        if level is None:
+            raise self.table.error(index, name, f"the value is missing; full fidelity is {axis.high}")
+        if not (0 < level <= axis.high or level == axis.low) or (axis.whole and not level.is_integer()):
+            raise self.table.error(index, name, f"{level:g} is outside {axis!r}")
+        return int(level) if axis.whole else level
+
+    def _cost(self, index: int) -> float | None:
+        cost = self.cells[self.cost][index] if self.cost else None
+        if cost is not None and not 0 <= cost < math.inf:
+            raise self.table.error(index, str(self.cost), f"a cost must be 0 or more, not {cost:g}")
+        return cost
+
+
+def add_rows(study: Study, rows: list[Row], record: Callable[..., None]) -> list[Job]:
+    """Each evaluation that the study had before accounts for one row at most, so real repeats still count."""
+    history, key = study.history, study.problem.domain.key
+    before: dict[tuple[str, str], list[Evaluation]] = {}
+    for evaluation in [*history.finished, *history.running.values()]:
+        before.setdefault((key(history.settings[evaluation.setting].params), evaluation.task), []).append(evaluation)
+
+    def claim(row: Row, done: bool) -> Evaluation | None:
+        candidates = before.get((key(row.params), row.task), []) if before else []
+        for e in candidates:
+            if e.done == done and (e.levels if done else e.target) == row.fidelity and (not done or _agrees(e, row)):
+                candidates.remove(e)
+                return e
+        return None
+
+    jobs = []
+    for row in sorted(rows, key=lambda row: row.pending):
+        if not row.pending and claim(row, done=True):
+            continue
+        if opened := claim(row, done=False):
+            job = Job.of(opened, history)
+        elif row.pending and claim(row, done=True):
+            continue  # its result has been told since the table was written
+        else:
+            job = study.begin(row.params, task=row.task, fidelity=row.fidelity, strict=False)
+        if row.pending:
+            jobs.append(job)
+        else:
+            record(job, row.metrics, row.cost, row.error)
+    return jobs
+
+
+def _agrees(evaluation: Evaluation, row: Row) -> bool:
+    if row.error is not None or evaluation.error is not None:
+        return row.error is not None and evaluation.error is not None
+    return all(evaluation.metrics.get(name) == value for name, value in row.metrics.items())
