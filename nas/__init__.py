@@ -17,7 +17,8 @@ _NAMES_BY_MODULE = {
     "model": ["Model", "load_model"],
     "mutations": ["OPERATORS", "mutate"],
     "network": ["build"],
-    "pools": ["published_pool", "starting_pool"],
+    "pools": ["published_pool"],
+    "starting": ["affordable_flops", "starting_pool"],
     "training": ["Recipe", "Trainer"],
 }
 _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import random
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -106,7 +107,7 @@ def _dup_path(a: Architecture, draft: _Draft, draw: random.Random) -> None:
     # What changes the image's size, or follows ip, or decides, must stay for the two branches to agree.
     kept = [
         u
-        for before, u in zip(path, path[1:-1])
+        for before, u in itertools.pairwise(path[:-1])
         if before == 0 or a.halvings[u] != a.halvings[before] or a.labels[u] in layers.DECISION or draw.random() < 0.5
     ]
     draft.connect(path[0], map(a.layer, kept or path[-2:-1]), path[-1])

@@ -1,4 +1,4 @@
-"""Networks to start a search from."""
+"""The networks that NASBOT starts from, as published."""
 
 from __future__ import annotations
 
