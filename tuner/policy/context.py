@@ -38,6 +38,7 @@ class Context:
     trials: int | None = None
     time_left: float | None = None
     time_used: float | None = None  # as a share
+    must_guess: bool = False  # whether there is no time left to consult a model
     hints: list[Params] = field(default_factory=list)  # settings that did well in related runs, best first
 
     @property

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -13,6 +14,7 @@ from tuner.policy.first_design import first_design
 from tuner.policy.history import History
 from tuner.policy.records import Evaluation
 from tuner.space import Domain, Params, Problem, Space
+from tuner.space.dimensions import is_number
 from tuner.space.problem import Levels
 
 
@@ -25,6 +27,14 @@ class Method:
     """
 
     first_design: int | None = None  # results to gather before trusting a model; by default from the dimension
+    # Seconds of thinking allowed for each second, or unit of cost, of evaluating. Past that, models keep their last
+    # fit. Any finite value makes suggestions depend on the clock, so a seed no longer repeats a run.
+    gamma: float = math.inf
+    strict: bool = False  # if even suggestions without a refit take more than `gamma` allows, draw at random
+
+    def __post_init__(self) -> None:
+        if not (self.gamma == math.inf or (is_number(self.gamma) and self.gamma >= 0)):
+            raise ValueError(f"gamma must be a number, 0 or more, not {self.gamma!r}")
     needs_objective: ClassVar[bool] = True
 
     def check(self, problem: Problem) -> None:
@@ -55,12 +65,16 @@ class Method:
         if step := screening.owed(context):
             return self._assign(context, *step)
         trains = context.task in (None, context.problem.main)
-        if trains and context.may_start and (promoted := self.promote(context, last_resort=False)):
+        thinks = context.may_start and not context.must_guess
+        if trains and thinks and (promoted := self.promote(context, last_resort=False)):
             return promoted
         if context.may_start and screening.has_room(context):
             if context.may_wait and context.task == context.problem.main and context.problem.side_tasks:
                 return None  # new settings start on the measuring resource
-            params = self.choose(context) if self.is_informed(context) else self.initial(context)
+            if context.must_guess and context.history.finished:
+                params = context.problem.domain.draw(context.rng, context.admit, context.fixed)
+            else:
+                params = self.choose(context) if self.is_informed(context) else self.initial(context)
             if params is not None:
                 return self._assign(context, params, screening.next_task(context, params))
         return self.promote(context, last_resort=True) if trains else None

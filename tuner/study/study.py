@@ -26,6 +26,7 @@ from tuner.study.ledger import Ledger
 from tuner.study.metrics import flaw, plain_metrics, require
 from tuner.study.related import Related, hints_from
 from tuner.study.result import Result, TrialResult
+from tuner.study.thinking import Thinking
 from tuner.study.threads import one_blas_thread
 
 
@@ -80,6 +81,7 @@ class Study:
         self.note("seed", self.seed)
         self._beliefs = self.method.make_beliefs(self.history, self._ledger.memory)
         self._interrupted = dict(self.history.running)
+        self.thinking = Thinking(self.method, self.history)
         self._lock = threading.RLock()
 
     # Asking
@@ -120,7 +122,8 @@ class Study:
         if task is not None and task not in self.problem.tasks:
             raise ValueError(f"there is no task {task!r}; the tasks are {', '.join(self.problem.tasks)}")
         with self._lock, one_blas_thread():
-            context = self._context(self._ledger.next_number, refit=True, task=task, **situation)
+            context = self._context(self._ledger.next_number, self.thinking.may_refit, task=task, **situation)
+            context.must_guess = self.thinking.must_guess
             for number, evaluation in sorted(self._interrupted.items()):
                 if task in (None, evaluation.task) and context.matches(
                     self.history.settings[evaluation.setting].params
@@ -128,7 +131,8 @@ class Study:
                     del self._interrupted[number]
                     evaluation.began, evaluation.start = time.time(), evaluation.start if self.pause else 0
                     return Job.of(evaluation, self.history)
-            suggestion = self.method.suggest(context)
+            with self.thinking.timed():
+                suggestion = self.method.suggest(context)
             return None if suggestion is None else self._open(*suggestion)
 
     def _context(self, number: int, refit: bool, **situation: Any) -> Context:
@@ -225,7 +229,7 @@ class Study:
                 return step < problem.axes[axis].low
             if not at_check:
                 return True
-            with one_blas_thread():
+            with one_blas_thread(), self.thinking.timed():
                 context = self._context(job.number, False, trials=trials, time_left=time_left, time_used=progress)
                 return self.method.keep_going(context, evaluation)
 
