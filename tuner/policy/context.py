@@ -33,7 +33,9 @@ class Context:
     fixed: Mapping[str, Any] = field(default_factory=dict)
     may_wait: bool = False  # whether the caller can take "nothing yet" for an answer
     pause: bool = True  # whether a stopped run can go on from where it was
+    may_promote: bool = True  # whether a stopped setting may be suggested again
     repeats: bool = False
+    weigh_cost: bool = False
     budget: float | None = None
     trials: int | None = None
     time_left: float | None = None
@@ -57,7 +59,7 @@ class Context:
     @property
     def counts_cost(self) -> bool:
         """Costs are ignored unless the user has shown that they matter, so that a seed alone repeats a run."""
-        return bool(self.problem.axes) or self.budget is not None or self.time_left is not None
+        return self.weigh_cost or bool(self.problem.axes) or self.budget is not None or self.time_left is not None
 
     @property
     def progress(self) -> float | None:

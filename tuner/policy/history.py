@@ -73,6 +73,14 @@ class History:
             setting.measurements[evaluation.task].append(evaluation)
         self._judge(setting)
 
+    def withdraw(self, training: Evaluation) -> None:
+        setting = self.settings[training.setting]
+        del self.running[training.number]
+        setting.trainings.remove(training)
+        self.trained -= not setting.trainings or bool(self.complete(setting))
+        self._judge(setting)
+        self.waiting.pop(setting.index, None)
+
     def close(self, evaluation: Evaluation) -> None:
         problem, setting = self.problem, self.settings[evaluation.setting]
         del self.running[evaluation.number]

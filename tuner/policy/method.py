@@ -64,9 +64,9 @@ class Method:
     def suggest(self, context: Context) -> Suggestion | None:
         if step := screening.owed(context):
             return self._assign(context, *step)
-        trains = context.task in (None, context.problem.main)
+        promotes = context.may_promote and context.task in (None, context.problem.main)
         thinks = context.may_start and not context.must_guess
-        if trains and thinks and (promoted := self.promote(context, last_resort=False)):
+        if promotes and thinks and (promoted := self.promote(context, last_resort=False)):
             return promoted
         if context.may_start and screening.has_room(context):
             if context.may_wait and context.task == context.problem.main and context.problem.side_tasks:
@@ -77,7 +77,7 @@ class Method:
                 params = self.choose(context) if self.is_informed(context) else self.initial(context)
             if params is not None:
                 return self._assign(context, params, screening.next_task(context, params))
-        return self.promote(context, last_resort=True) if trains else None
+        return self.promote(context, last_resort=True) if promotes else None
 
     def _assign(self, context: Context, params: Params, task: str | None) -> Suggestion | None:
         if task is None:

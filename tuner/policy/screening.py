@@ -26,7 +26,7 @@ def next_task(context: Context, params: Params) -> str | None:
 def owed(context: Context) -> tuple[Params, str] | None:
     """The next step of a setting that is part of the way through its tasks."""
     history, problem = context.history, context.problem
-    if history.unmeasured:
+    if history.unmeasured and context.task != problem.main:
         sign, metric = next((s, m) for m, s in problem.objectives.items() if problem.task_of[m] == problem.main)
         ranked = sorted(history.unmeasured.values(), key=lambda s: sign * history.metrics(s).get(metric, 0.0))
         for setting in ranked:

@@ -37,7 +37,8 @@ class Study:
     `budget`, in units of cost, guides the search but doesn't end it. `pause=False` says that a stopped run can't be
     continued. `where` is a known constraint on a setting. `repeats=True` lets a setting be trained again, for noisy
     results. `related` lists results or stores of similar problems to start from. `observe` names metrics that are
-    neither optimised nor limited, for the goals of `tuner.design`.
+    neither optimised nor limited, for the goals of `tuner.design`. `promote=False` never takes a stopped setting up
+    again. `weigh_cost=True` prefers cheap settings even where there is no fidelity or budget.
     """
 
     def __init__(
@@ -59,6 +60,8 @@ class Study:
         repeats: bool = False,
         related: Related | Iterable[Related] = (),
         observe: Names = None,
+        promote: bool = True,
+        weigh_cost: bool = False,
     ) -> None:
         if isinstance(space, Domain) and where is not None:
             raise ValueError("where= goes with a mapping of parameters; a Domain holds its own rules")
@@ -73,6 +76,7 @@ class Study:
             raise ValueError("this method needs minimize= or maximize=; for other goals use tuner.design.Study")
         self.method.check(self.problem)
         self.budget, self.pause, self.repeats = budget, pause, repeats
+        self.promote, self.weigh_cost = promote, weigh_cost
         self._hints = hints_from(related, domain)
 
         self._ledger = Ledger(self.problem, store)
@@ -138,6 +142,7 @@ class Study:
     def _context(self, number: int, refit: bool, **situation: Any) -> Context:
         self._beliefs.may_refit = refit
         settings: dict[str, Any] = {"pause": self.pause, "repeats": self.repeats, "budget": self.budget}
+        settings |= {"may_promote": self.promote, "weigh_cost": self.weigh_cost}
         return Context(self.history, self._beliefs, self.seed, number, hints=self._hints, **settings, **situation)
 
     def _checked(self, fixed: Mapping[str, Any] | None) -> Params:
@@ -187,6 +192,14 @@ class Study:
         with self._lock:
             self._interrupted[job.number] = self._running(job)
 
+    def withdraw(self, job: Job) -> None:
+        """Forget an open training that will never be done. Its setting still counts as tried."""
+        if self.folder is not None or job.task != self.problem.main:
+            raise TunerError("only a training job of a study without a store can be withdrawn")
+        with self._lock:
+            self.history.withdraw(self._running(job))
+            self._interrupted.pop(job.number, None)
+
     # Telling
 
     def _running(self, job: Job) -> Evaluation:
@@ -206,6 +219,12 @@ class Study:
         progress: float | None = None,
     ) -> bool:
         """Metrics after `step` steps of the resumable axis. False means stop now, and `tell`."""
+        with self._lock:
+            at_check = self.record(job, step, metrics)
+            return self.keep_going(job, at_check, trials=trials, time_left=time_left, time_used=progress)
+
+    def record(self, job: Job, step: int, metrics: Any) -> bool:
+        """The first half of `report`, for runs that are over or judged elsewhere. True if the step passes a check."""
         problem, axis = self.problem, self.problem.resumable
         if axis is None or job.task != problem.main:
             raise TunerError("report needs a training job on a Fidelity(..., resumable=True) axis")
@@ -221,17 +240,24 @@ class Study:
             passed = max(evaluation.start, next((s for s, _ in reversed(evaluation.curve) if s < step), 0))
             at_check = bisect_right(problem.checks, step) > bisect_right(problem.checks, passed)
             self._ledger.report(evaluation, step, metrics, urgent=at_check)
+            return at_check
+
+    def keep_going(self, job: Job, at_check: bool = True, **situation: Any) -> bool:
+        """The second half of `report`: whether a job should go on from its last recorded step."""
+        problem, axis = self.problem, str(self.problem.resumable)
+        with self._lock:
+            evaluation = self._running(job)
+            step, metrics = evaluation.curve[-1]
             if step >= problem.top[axis]:
                 return True
             if step >= evaluation.target[axis]:
                 return False
-            if flaw(metrics, expected):
+            if flaw(metrics, problem.tasks[job.task]):
                 return step < problem.axes[axis].low
             if not at_check:
                 return True
             with one_blas_thread(), self.thinking.timed():
-                context = self._context(job.number, False, trials=trials, time_left=time_left, time_used=progress)
-                return self.method.keep_going(context, evaluation)
+                return self.method.keep_going(self._context(job.number, False, **situation), evaluation)
 
     def tell(
         self,
