@@ -94,16 +94,19 @@ def objective(beliefs: Beliefs, index: int = 0) -> Belief:
     return belief
 
 
-def pending(context: Context) -> tuple[Array, Array]:
-    """The rows of the settings that are running or being screened, and the depths that they will be trained to."""
+def pending(context: Context, task: str | None = None) -> tuple[Array, Array]:
+    """The rows of the settings that are running or being screened, and the depths that they will be trained to.
+
+    With `task`, only those on which that task is running.
+    """
     history, problem = context.history, context.problem
-    targets = {e.setting: e.target for e in history.running.values() if e.task == problem.main}
-    indexes = context.pending()[-MAX_PENDING:].tolist()
-    depths = np.array([problem.depths(targets.get(index, problem.top)) for index in indexes])
+    targets = {e.setting: e.target for e in history.running.values() if e.task == (task or problem.main)}
+    indexes = [index for index in context.pending().tolist() if task is None or index in targets][-MAX_PENDING:]
+    depths = np.array([problem.depths(targets.get(index) or problem.top) for index in indexes])
     return history.rows.array[indexes], depths.reshape(len(indexes), len(problem.axes))
 
 
-def believing(gp: GP, context: Context) -> GP:
+def believing(gp: GP, context: Context, task: str | None = None) -> GP:
     """The model as if every pending setting had returned its expected result."""
-    rows, depths = pending(context)
+    rows, depths = pending(context, task)
     return gp.with_pending(rows, depths[:, : gp.covariance.axes])

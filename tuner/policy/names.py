@@ -13,8 +13,13 @@ METHODS = {
     "pi": "tuner.methods:PI",
     "ucb": "tuner.methods:UCB",
     "ts": "tuner.methods:TS",
+    "pes": "tuner.methods:PES",
     "lp": "tuner.methods:LP",
+    "add-ucb": "tuner.methods:AddUCB",
+    "boca": "tuner.methods:BOCA",
+    "mf-gp-ucb": "tuner.methods:MFGPUCB",
     "eic": "tuner.methods:EIC",
+    "pesc": "tuner.methods:PESC",
 }
 
 

@@ -1,0 +1,141 @@
+"""Tasks that run apart: which to do next, and how a setting still comes to be both trained and measured."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from functools import partial
+
+import numpy as np
+
+from tuner.methods.modelled import objective
+from tuner.policy import Context, Suggestion
+from tuner.policy.feasibility import log_feasible
+from tuner.policy.recommend import recommend
+from tuner.policy.refine import peak
+from tuner.policy.screening import next_task
+from tuner.space import Array, Params, Score
+
+Costs = Mapping[str, float] | None
+
+OVERHEAD = 0.01  # of the dearest task's cost, added to all: an instant task would otherwise be chosen for ever
+MEASUREMENTS_PER_TRIAL = 10  # of each task, when the run is to end after a number of trainings
+CLOSING = 0.85  # past this share of a budget, confirming a better recommendation comes first
+CONFIRM_EVERY = 5  # before that, the least that is spent between confirmations, in units of their own cost
+WORTH_CONFIRMING = 0.01  # expected gain over the best, in standard deviations of the results
+SAFE = 0.9  # the chance of feasibility that a setting needs to be confirmed
+
+
+def suggest(context: Context, scorer: Callable[[], Callable[[list[str]], Score]], costs: Costs) -> Suggestion | None:
+    problem = context.problem
+    if not context.may_start:
+        return _measure_leader(context)
+    confirming = _to_confirm(context, costs)
+    if confirming and (task := next_task(context, confirming)):
+        return _job(context, confirming, task)
+    tasks = [task for task in ([context.task] if context.task else problem.tasks) if _has_room(context, task)]
+    if confirming and context.may_wait and _is_closing(context):
+        tasks = [task for task in tasks if task != problem.main]  # the last trainings are kept for it
+    if context.must_guess:
+        for task in context.rng.permutation(tasks).tolist():
+            if params := problem.domain.draw(context.rng, partial(_admit, context, task), context.fixed):
+                return _job(context, params, task)
+    if not tasks:
+        return None
+    worth, overhead = scorer(), OVERHEAD * max(_typical_costs(context, costs)) or 1.0
+    offers = []
+    for task in tasks:
+        rate = partial(_rate, worth(problem.tasks[task]), _cost(context, task, costs), overhead)
+        if params := peak(context, rate, partial(_admit, context, task)):
+            offers.append((rate(np.array([problem.domain.encode(params)]))[0], _job(context, params, task)))
+    if offers:
+        return max(offers, key=lambda offer: offer[0])[1]
+    return _measure_leader(context)
+
+
+def _job(context: Context, params: Params, task: str) -> Suggestion:
+    return Suggestion(params, task, dict(context.problem.top) if task == context.problem.main else {})
+
+
+def _rate(worth: Score, cost: Score, overhead: float, rows: Array) -> Array:
+    return worth(rows) / (cost(rows) + overhead)
+
+
+def _cost(context: Context, task: str, costs: Costs) -> Score:
+    if costs is not None or not context.counts_cost:
+        return lambda rows: np.full(len(rows), costs[task] if costs else 1.0)
+    history, model = context.history, context.beliefs.cost(task)
+    if len(history.costs[task]) and not history.costs[task].array[:, 1].any():
+        return lambda rows: np.zeros(len(rows))
+    return lambda rows: np.exp(model.log_cost(rows, np.zeros(len(context.problem.axes))))
+
+
+def _typical_costs(context: Context, costs: Costs) -> list[float]:
+    rows = context.history.rows.array[objective(context.beliefs).settings[-16:]]
+    return [float(_cost(context, task, costs)(rows).mean()) for task in context.problem.tasks]
+
+
+def _admit(context: Context, task: str, params: Params) -> bool:
+    """A task is done on a setting once, and a setting that broke a limit gets nothing more."""
+    history, problem = context.history, context.problem
+    if any(history.rules_out(history.measurements(params, side)) for side in problem.side_tasks):
+        return False
+    if task != problem.main:
+        return not history.measurements(params, task)
+    setting = history.find(params)
+    return setting is None or not setting.trainings or context.admit(params)
+
+
+def _is_untrained(context: Context, params: Params) -> bool:
+    setting, problem = context.history.find(params), context.problem
+    fresh = not (setting and setting.trainings)
+    return fresh and problem.domain.objection(params) is None and _admit(context, problem.main, params)
+
+
+def _has_room(context: Context, task: str) -> bool:
+    """Only trainings count as trials, so measuring must not go on for ever."""
+    history = context.history
+    if task == context.problem.main or context.trials is None:
+        return True
+    started = len(history.costs[task]) + sum(e.task == task for e in history.running.values()) + history.failures
+    return started < MEASUREMENTS_PER_TRIAL * (history.trained + 1)
+
+
+def _is_closing(context: Context) -> bool:
+    last_trial = context.trials is not None and context.history.trained >= context.trials - 1
+    return last_trial or (context.progress or 0.0) >= CLOSING
+
+
+def _to_confirm(context: Context, costs: Costs) -> Params | None:
+    """A recommendation that gets every task, since `best` is only ever feasible by measurement."""
+    history, domain, memory = context.history, context.problem.domain, context.beliefs.memory
+    state = memory.get("confirming", {"params": None, "spent": 0.0})
+    if state["params"] and _is_untrained(context, params := domain.restore(state["params"])):
+        return params if context.matches(params) else None
+    typical = _typical_costs(context, costs)
+    spent = sum(cost * len(history.costs[task]) for task, cost in zip(context.problem.tasks, typical))
+    due = spent >= max(2 * state["spent"], state["spent"] + CONFIRM_EVERY * sum(typical))
+    if context.must_guess or not (due or _is_closing(context)):
+        return None
+    found = recommend(context, SAFE)
+    if not (found and _is_untrained(context, found)):
+        return None
+    gp, row = objective(context.beliefs).gp, np.array([domain.encode(found)])
+    leaders = history.rows.array[history.leaders()]
+    if len(leaders) and gp.mean(row)[0] > gp.mean(leaders)[0] - WORTH_CONFIRMING:
+        return None
+    memory["confirming"] = {"params": domain.dump(found), "spent": spent}
+    return found
+
+
+def _measure_leader(context: Context) -> Suggestion | None:
+    """With no training left, measure the trained settings that might yet be the best."""
+    history, (metric, sign) = context.history, next(iter(context.problem.objectives.items()))
+    best, feasible = history.scores.array[history.leaders(), 0].min(initial=math.inf), log_feasible(context.beliefs)
+    scored = [(sign * history.metrics(s).get(metric, math.inf * sign), s.index) for s in history.unmeasured.values()]
+    for score, index in sorted(scored):
+        setting = history.settings[index]
+        hopeless = best < math.inf and (score >= best or feasible(history.rows.array[[index]])[0] < math.log(1 - SAFE))
+        if not hopeless and (task := next_task(context, setting.params)) in context.problem.side_tasks:
+            return _job(context, setting.params, str(task))
+    return None
