@@ -84,8 +84,8 @@ if __name__ == "__main__":
     folder = Path(os.environ["ARENA_DATA"])
     cifar = nas.load_data(folder / "cifar10", limit=5000).with_validation_in_train()
     if arguments.accuracy:
-        accuracy(cifar, 1.6e7, arguments.device, arguments.seed)
+        accuracy(cifar, 1.25e7, arguments.device, arguments.seed)
         protein = nas.load_data(folder / "uci_regression/protein.npz", test=0.1).with_validation_in_train()
-        accuracy(protein, 1.5e5, arguments.device, arguments.seed)
+        accuracy(protein, 1e5, arguments.device, arguments.seed)
     else:
         speed(cifar, arguments.device)

@@ -32,7 +32,7 @@ class Resident:
         self._arrays: dict[str, Split | None] = {"train": data.train, "validation": data.validation, "test": data.test}
         self._tensors: dict[str, tuple[Tensor, Tensor]] = {}
         x, y = data.train
-        self.statistics = {}
+        self.statistics: dict[str, Tensor] = {}
         self.mirrors_freely = False
         if x.ndim == 4:
             count = max(_SAMPLE_VALUES // x[0].size, 200)
@@ -60,7 +60,7 @@ class Resident:
             if arrays is None:
                 present = [key for key, split in self._arrays.items() if split]
                 raise ValueError(f"the data has no {name!r} split, only {' and '.join(present)}")
-            x, y = (torch.from_numpy(np.require(array, requirements="CW")).to(self.device) for array in arrays)
+            x, y = (torch.from_numpy(np.require(array, requirements=["C", "W"])).to(self.device) for array in arrays)
             self._tensors[name] = x, y
         return self._tensors[name]
 

@@ -77,7 +77,8 @@ def orthogonalize(matrix: Tensor) -> Tensor:
     if matrix.shape[0] > matrix.shape[1]:
         return orthogonalize(matrix.T).T
     a, b, c = _QUINTIC
-    x = matrix / (matrix.norm() + 1e-12)
+    # The velocity of a dead unit decays into subnormal numbers, which some CPUs multiply very slowly.
+    x = matrix / (matrix.norm() + 1e-12) + 1e-12
     for _ in range(_ITERATIONS):
         gram = x @ x.T
         x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)

@@ -65,10 +65,10 @@ _TEMPLATES: dict[str, list[tuple[Template, float]]] = {
         (partial(_cnn, "conv5", ("", "conv3", "conv3")), 0.35),
     ],
     "mlp": [
-        (partial(_mlp, "relu relu relu relu relu"), 1.0),
+        (partial(_mlp, "relu relu relu relu"), 1.0),
         (partial(_mlp, "tanh relu relu relu"), 1.0),
         (partial(_mlp, "relu relu relu"), 0.5),
-        (partial(_mlp, "leaky-relu " * 7), 1.0),
+        (partial(_mlp, "leaky-relu " * 6), 1.0),
         (partial(_mlp, "crelu crelu crelu crelu"), 1.4),
         (partial(_mlp, "relu tanh relu tanh relu"), 0.7),
         (partial(_mlp, "elu elu elu"), 0.35),

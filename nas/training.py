@@ -45,7 +45,7 @@ class Recipe:
         # Large batches are cheaper for each example, as long as an epoch keeps enough steps.
         batch_size = min(max(rows // 64, min(32, max(rows // 4, 2))), 512)
         if data.schema.family == "mlp":
-            return cls(0.07, 0.15, 0.9, batch_size, label_smoothing=0.05, shift=0, flip=False)
+            return cls(0.035, 0.2, 0.9, batch_size, label_smoothing=0.05, shift=0, flip=False)
         # A regression target may be a position, which a shift would falsify.
         shift = min(data.schema.input_shape[1:]) // 14 if data.schema.classes else 0
         flip = resident(data, torch.device(device)).mirrors_freely

@@ -53,7 +53,7 @@ def load_data(
     read = read_source(source, options)
     if "train" not in read:
         raise DataError(f"{source} has no training split")
-    held_out = {} if "validation" in read else {"validation": None}
+    held_out: dict[str, float | None] = {} if "validation" in read else {"validation": None}
     for name, given in (("validation", validation), ("test", test)):
         if isinstance(given, int | float):
             held_out[name] = given

@@ -55,7 +55,7 @@ def read_source(source: Any, options: Options) -> dict[str, Examples]:
     if isinstance(source, Mapping):
         return _read_named_arrays(source, "the mapping")
     if isinstance(source, tuple | list) and len(source) == 2:
-        return {"train": Examples(*map(as_array, source))}
+        return {"train": Examples(as_array(source[0]), as_array(source[1]))}
     if not hasattr(source, "shape") and (hasattr(source, "__getitem__") or hasattr(source, "__iter__")):
         return {"train": _read_dataset(source, options)}
     raise DataError(f"can't read a {type(source).__name__}: pass a path, a pair (x, y) or a torch Dataset")
@@ -140,7 +140,8 @@ def _read_dataset(dataset: Any, options: Options) -> Examples:
     indexed = hasattr(dataset, "__len__") and not hasattr(dataset, "__iter__")
     if hasattr(dataset, "batch_sampler"):
         raise DataError("pass the DataLoader's .dataset, not the loader")
-    inputs, labels = [], []
+    inputs: list[Any] = []
+    labels = []
     for i, item in enumerate(map(dataset.__getitem__, range(len(dataset))) if indexed else dataset):
         if not isinstance(item, tuple | list) or len(item) != 2:
             raise DataError(f"item {i} of the dataset is not a pair (input, label)")
