@@ -9,7 +9,7 @@ from pathlib import Path
 from tuner.errors import TunerError
 from tuner.runner.devices import Devices, available_cores, slots_for
 from tuner.runner.gate import Gate
-from tuner.runner.messages import Claimed, Ended, Event, Gone, Ready, Released
+from tuner.runner.messages import Claimed, Ended, Event, Gone, Ready, Released, Starting
 from tuner.runner.pool import Handle, LocalPool, Pool
 
 WorkersArgument = Devices | Pool | Mapping[str, Devices | Pool]
@@ -51,6 +51,7 @@ class Crew:
         return next(team for team in self.teams if team.task in (None, task))
 
     def open(self, parcel: bytes, scratch: Path) -> None:
+        self._gates.clear()
         for team in self.teams:
             team.pool.open(parcel, scratch, partial(self._emit, team))
 
@@ -59,6 +60,7 @@ class Crew:
             team.pool.stop()
         for team in self.teams:
             team.pool.join()
+            team.idle.clear()
 
     def take(self, wait: float = 0.0) -> tuple[Team, Handle, Event] | None:
         try:
@@ -80,5 +82,5 @@ class Crew:
 
     def _emit(self, team: Team, worker: Handle, event: Event) -> None:
         self._gates.setdefault(worker.host, Gate()).see(worker, event)
-        if not isinstance(event, Claimed | Released):
+        if not isinstance(event, Starting | Claimed | Released):
             self._events.put((team, worker, event))

@@ -1,6 +1,7 @@
 """The loop that keeps workers busy with a study's jobs."""
 
 import contextlib
+import math
 import tempfile
 from collections import deque
 from collections.abc import Callable, Collection, Iterable
@@ -27,6 +28,7 @@ Callback = Callable[[Status], object]
 TICK = 0.2  # seconds between looks at the clock while nothing happens
 NOTE_EVERY = 5.0  # seconds between notes of the time used, which is all that a kill can make the store forget
 CONFIRM_GRACE = 2.0  # seconds past the time limit for timing a last-minute winner again
+UNSTAFFED_NOTICE = 30.0  # seconds with no worker, longer than importing torch takes, before we say so
 TIME_NOTE = "seconds_used"
 
 
@@ -94,7 +96,7 @@ class _Run:
         self.dry: set[Team] = set()  # the study had nothing for them, and nothing has happened since
         self.batch_open = False
         self.stop_reason: str | None = None
-        self.noted = self.clock.used
+        self.noted = self.staffed = self.clock.used
 
     def run(self) -> None:
         with self.interrupts, contextlib.closing(self.ledger), self.display.showing(self.status):
@@ -129,6 +131,11 @@ class _Run:
             if self.clock.used > self.noted + NOTE_EVERY:
                 self._note_time()
                 self.dry.clear()  # what the study wants depends on the time left
+            if self.running or self.status.idle:
+                self.staffed = self.clock.used
+            elif self.clock.used > self.staffed + UNSTAFFED_NOTICE:
+                self.display.say("Waiting for a worker to become ready.")
+                self.staffed = math.inf
 
     def _over(self) -> bool:
         return not self.running and not any(self.waiting.values()) and len(self.dry) == len(self.waiting)

@@ -5,7 +5,7 @@ The others on that device are suspended, not waited for: a timing takes a tenth 
 
 import threading
 
-from tuner.runner.messages import Claimed, Event, Gone, Ready, Released
+from tuner.runner.messages import Claimed, Event, Gone, Ready, Released, Starting
 from tuner.runner.pool import Handle
 
 
@@ -19,11 +19,11 @@ class Gate:
         self._held: set[Handle] = set()
 
     def see(self, worker: Handle, event: Event) -> None:
-        if not isinstance(event, Ready | Claimed | Released | Gone):
+        if not isinstance(event, Starting | Ready | Claimed | Released | Gone):
             return
         with self._lock:
             holder = next(iter(self._claims), None)
-            if isinstance(event, Ready):
+            if isinstance(event, Starting | Ready):
                 self._workers.add(worker)
                 if holder:
                     self._clear(holder)

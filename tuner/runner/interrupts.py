@@ -3,8 +3,13 @@
 import contextlib
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from typing import Any
+
+INSIST_AFTER = (
+    2.0  # seconds; a second signal that comes sooner is an echo of the first, and later gets through anywhere
+)
 
 
 class Interrupted(BaseException):
@@ -16,7 +21,7 @@ class Interrupts:
 
     def __init__(self) -> None:
         self.received: int | None = None
-        self._open = False
+        self._open, self._received_at = False, 0.0
         self._previous: dict[int, Any] = {}
 
     def __enter__(self) -> "Interrupts":
@@ -49,7 +54,8 @@ class Interrupts:
             self._open = False
 
     def _handle(self, number: int, _: object) -> None:
-        self.received = number
-        if self._open:
+        if not self.received:
+            self.received, self._received_at = number, time.monotonic()
+        if self._open or time.monotonic() > self._received_at + INSIST_AFTER:
             self._open = False
             raise Interrupted

@@ -37,6 +37,12 @@ def signal_descendants(pid: int, action: str) -> int:
     return count
 
 
+def kill_group(leader: int) -> None:
+    if os.name == "posix":
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(leader, signal.SIGKILL)
+
+
 def _reap(worker: subprocess.Popen, ended: threading.Event) -> None:
     if sys.platform == "linux":
         while (child := os.wait())[0] != worker.pid:  # adopted orphans end up here too
@@ -51,17 +57,15 @@ def keep(driver_pid: int, command: list[str]) -> int:
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     driver = psutil.Process(driver_pid)
     ended = threading.Event()
-    signal.signal(signal.SIGTERM, lambda *_: worker.kill())
     worker = subprocess.Popen(command, start_new_session=True)
+    signal.signal(signal.SIGTERM, lambda *_: os.kill(worker.pid, signal.SIGTERM))
     threading.Thread(target=_reap, args=(worker, ended), daemon=True).start()
     with contextlib.suppress(psutil.NoSuchProcess):
         while not ended.wait(0.2) and driver.is_running() and driver.status() != psutil.STATUS_ZOMBIE:
             pass
     while signal_descendants(os.getpid(), "kill"):  # again, for what was forked meanwhile
         time.sleep(0.01)
-    if os.name == "posix":  # where orphans are not adopted, the worker's group still holds them
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(worker.pid, signal.SIGKILL)
+    kill_group(worker.pid)  # where orphans are not adopted, it still holds them
     ended.wait()
     return worker.returncode if worker.returncode >= 0 else SIGNAL_EXIT - worker.returncode
 

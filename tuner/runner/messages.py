@@ -29,13 +29,27 @@ class Order:
 
 
 @dataclass(frozen=True)
+class Starting:
+    """The worker's process exists."""
+
+
+@dataclass(frozen=True)
 class Ready:
     """The worker has loaded the functions."""
+
+    pid: int = 0
 
 
 @dataclass(frozen=True)
 class Began:
     """The worker has taken up its order, so its death from here on is the job's failure."""
+
+
+@dataclass(frozen=True)
+class Importing:
+    """A job begins, or has ended, importing a module. That is the worker's cost, not the setting's."""
+
+    begins: bool
 
 
 @dataclass(frozen=True)
@@ -93,7 +107,7 @@ class Gone:
     fatal: bool = False  # no replacement can follow
 
 
-Event = Ready | Began | Reported | Saved | Claimed | Released | Ended | Gone
+Event = Starting | Ready | Began | Importing | Reported | Saved | Claimed | Released | Ended | Gone
 
 
 class Channel:

@@ -69,6 +69,7 @@ class LocalPool:
                 if not self._stopped:
                     self._workers[index] = Supervisor(name, slot, self._threads, parcel, scratch, relay)
 
+        self._stopped = False
         for index in range(len(self._slots)):
             spawn(index)
 

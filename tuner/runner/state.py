@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
-import numpy as np
-
 from tuner.errors import TunerError
 
 STATE_FILE = "kept.pt"
@@ -18,6 +16,7 @@ class Stateful(Protocol):
 
 def _allow_numpy() -> Any:
     """Schedulers and optimisers often hold NumPy numbers, which torch's safe reader refuses by default."""
+    import numpy as np
     import torch
 
     builders = [np.zeros(1).__reduce__()[0], np.float64().__reduce__()[0], np.ndarray, np.dtype]

@@ -15,7 +15,20 @@ from pathlib import Path
 
 from tuner.runner import keeper
 from tuner.runner.devices import Slot
-from tuner.runner.messages import Began, Channel, Claimed, Ended, Event, Gone, Order, Ready, Reported, Saved
+from tuner.runner.messages import (
+    Began,
+    Channel,
+    Claimed,
+    Ended,
+    Event,
+    Gone,
+    Importing,
+    Order,
+    Ready,
+    Reported,
+    Saved,
+    Starting,
+)
 
 LONGEST_HOLD = 30.0  # seconds that a worker stands still for another's timing, which may be waiting on a lock it holds
 EXIT_GRACE = 1.0  # seconds for an idle worker's exit handlers, short enough for Ctrl-C to return at once
@@ -70,9 +83,11 @@ class Supervisor:
         self._emit = emit
         self._order: Order | None = None
         self._ready = self._began = False
+        self._pid = 0
         self._timed_out: Order | None = None
         self._held_until: float | None = None
         self._clock = Stopwatch()
+        self._importing = 0.0  # of its seconds
         self._stopping, self._over = threading.Event(), threading.Event()
         self._idle_log = scratch / f"worker-{id(self)}.log"
         worker = [sys.executable, "-u", "-c", BOOTSTRAP, *map(os.path.abspath, sys.path)]
@@ -123,6 +138,9 @@ class Supervisor:
     def _signal(self, action: str) -> None:
         if self._keeper.poll() is None:
             keeper.signal_descendants(self._keeper.pid, action)
+        elif self._keeper.returncode < 0 and self._pid:  # someone has killed the keeper, and left us the worker
+            keeper.kill_group(self._pid)
+            self._pid = 0
 
     def _watch(self) -> None:
         while not self._stopping.wait(0.1):
@@ -132,6 +150,8 @@ class Supervisor:
                 break
             if held_until and time.monotonic() > held_until:
                 self.resume()
+            if self._keeper.poll() is not None:
+                self._signal("kill")
         if self._ready and not self._order:
             with contextlib.suppress(OSError):
                 self._channel.writer.close()
@@ -141,46 +161,65 @@ class Supervisor:
             self._over.wait(0.05)
 
     def _listen(self, slot: Slot, parcel: bytes) -> None:
-        self._send((slot.own_device, sys.argv))
-        with contextlib.suppress(OSError):  # streamed, as captured data may be large
-            pickle.dump(parcel, self._channel.writer)
-            self._channel.writer.flush()
-        with contextlib.suppress(EOFError):
+        fault = None
+        try:
+            self._emit(self, Starting())
+            self._send((slot.own_device, sys.argv))
+            with contextlib.suppress(OSError):  # streamed, as captured data may be large
+                pickle.dump(parcel, self._channel.writer)
+                self._channel.writer.flush()
             while True:
                 self._relay(self._channel.receive())
+        except EOFError:
+            pass
+        except Exception as error:  # unheard, the job would never end
+            fault = f"A message of the worker could not be passed on: {error!r}"
+            self._signal("kill")
         status = self._keeper.wait()
-        cause = _cause(status)
         for pipe in (self._channel.reader, self._channel.writer):
             with contextlib.suppress(OSError):
                 pipe.close()
-        if self._order and self._began and not self._stopping.is_set() and self._timed_out in (None, self._order):
+        order, cause = self._order, fault or _cause(status)
+        # A batch system that takes a machine back sends SIGTERM to every process, which is no fault of the job's.
+        blameless = fault or self._stopping.is_set() or _signal_number(status) == signal.SIGTERM
+        if order and self._began and not blameless and self._timed_out in (None, order):
             if self._timed_out:
-                cause = f"Timeout: the job ran past its limit of {self._order.timeout:g} s"
-            self._relay(Ended(error=cause + _tail(self._order.log), retires=True))
+                cause = f"Timeout: the job ran past its limit of {order.timeout:g} s"
+            self._relay(Ended(error=cause + _tail(order.log), retires=True))
         self._stopping.set()
         self._emit(self, Gone(cause + _tail(self._idle_log), not self._ready, fatal=not self._ready and status == 1))
         self._over.set()
 
+    def _cost(self) -> float:
+        return self._clock.read() - max(self._importing, 0.0)  # negative if it died while importing
+
     def _relay(self, event: Event) -> None:
         match event:
             case Ready():
-                self._ready = True
+                self._ready, self._pid = True, event.pid
             case Began():
                 self._clock.reset()
-                self._began = True
+                self._began, self._importing = True, 0.0
+                return
+            case Importing():
+                self._importing += -self._clock.read() if event.begins else self._clock.read()
                 return
             case Reported(waits=True) | Claimed():
                 self._clock.read(wait="answer")
             case Saved():
-                event = replace(event, seconds=self._clock.read())
+                event = replace(event, seconds=self._cost())
             case Ended():
-                event = replace(event, seconds=self._clock.read(), retires=event.retires or bool(self._timed_out))
+                event = replace(event, seconds=self._cost(), retires=event.retires or bool(self._timed_out))
                 self._order, self._began = None, False
         self._emit(self, event)
 
 
+def _signal_number(status: int) -> int:
+    return -status if status < 0 else status - keeper.SIGNAL_EXIT
+
+
 def _cause(status: int) -> str:
-    number = -status if status < 0 else status - keeper.SIGNAL_EXIT
+    number = _signal_number(status)
     if number not in set(signal.Signals):
         return f"Crash: the worker process exited with status {status}"
     name = signal.Signals(number).name

@@ -5,8 +5,10 @@ import ctypes
 import errno
 import faulthandler
 import gc
+import importlib
 import os
 import sys
+import threading
 import traceback
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -14,7 +16,7 @@ from typing import Any
 
 from tuner.runner import latency, shipping
 from tuner.runner.arguments import Arguments
-from tuner.runner.messages import Began, Channel, Claimed, Ended, Metrics, Order, Ready, Released
+from tuner.runner.messages import Began, Channel, Claimed, Ended, Importing, Metrics, Order, Ready, Released
 from tuner.runner.trial import StopTrial, WorkerTrial, sendable
 
 LEAK_SHARE = 0.02  # of a GPU's memory may stay allocated between jobs: room for workspaces and a small cached data set
@@ -138,6 +140,34 @@ def _output_to(order: Order) -> Iterator[None]:
 _libc: Any = ctypes.CDLL(None) if os.name == "posix" else None
 
 
+def _announce_imports(channel: Channel) -> None:
+    """A first job may import for seconds, as torch does for its first optimiser, which would mislead the cost model."""
+    machinery: Any = importlib._bootstrap  # type: ignore[attr-defined]
+    load, home, depth = machinery._find_and_load, (os.getpid(), threading.get_ident()), 0
+
+    def announced(name: str, *rest: Any) -> Any:
+        nonlocal depth
+        if depth or name in sys.modules or (os.getpid(), threading.get_ident()) != home:
+            return load(name, *rest)
+        depth += 1
+        with contextlib.suppress(OSError):  # exit handlers import too
+            channel.send(Importing(True))
+        try:
+            return load(name, *rest)
+        finally:
+            depth -= 1
+            with contextlib.suppress(OSError):
+                channel.send(Importing(False))
+
+    machinery._find_and_load = announced
+
+
+def _open_gpu(device: str) -> None:
+    """For the same reason, the context is made before the first job."""
+    if device.startswith("cuda") and (torch := sys.modules.get("torch")) and torch.cuda.is_available():
+        torch.zeros(1, device=device)
+
+
 def serve(reader: int, writer: int) -> None:
     global loading
     channel = Channel(os.fdopen(reader, "rb"), os.fdopen(writer, "wb"))
@@ -145,9 +175,12 @@ def serve(reader: int, writer: int) -> None:
     with contextlib.suppress(EOFError, BrokenPipeError):  # the driver has finished with us
         device, sys.argv = channel.receive()
         loading = True
-        worker = latency.observer = Worker(channel, device, shipping.unpack(channel.receive()))
+        functions = shipping.unpack(channel.receive())
         loading = False
-        channel.send(Ready())
+        _open_gpu(device)
+        worker = latency.observer = Worker(channel, device, functions)
+        _announce_imports(channel)
+        channel.send(Ready(os.getpid()))
         while True:
             order = channel.receive()
             channel.send(Began())
