@@ -18,13 +18,18 @@ from tuner.space import Array, Params, Problem, Score
 INFEASIBLE = -1e3  # below the score of any setting that meets the drawn limits
 
 
+def drawn_excess(limited: list[tuple[Belief, int]], rng: np.random.Generator, quick: bool = False) -> Score:
+    """By how much one draw of each limited metric breaks its limit, summed."""
+    drawn = [(draw_function(belief.gp, rng, quick), belief.limit, sign) for belief, sign in limited]
+    return lambda rows: sum((np.maximum(s * (f(rows) - limit), 0.0) for f, limit, s in drawn), np.zeros(len(rows)))
+
+
 def drawn_score(gp: GP, limited: list[tuple[Belief, int]], rng: np.random.Generator, quick: bool = False) -> Score:
     """Minus one drawn objective where every drawn limit is met; elsewhere, lower the more they are broken."""
-    function = draw_function(gp, rng, quick)
-    drawn = [(draw_function(belief.gp, rng, quick), belief.limit, sign) for belief, sign in limited]
+    function, broken = draw_function(gp, rng, quick), drawn_excess(limited, rng, quick)
 
     def score(rows: Array) -> Array:
-        excess = sum((np.maximum(sign * (f(rows) - limit), 0.0) for f, limit, sign in drawn), np.zeros(len(rows)))
+        excess = broken(rows)
         return np.where(excess > 0, INFEASIBLE - excess, -function(rows))
 
     return score
