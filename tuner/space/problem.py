@@ -33,9 +33,9 @@ class Problem:
         observe: Names = None,
     ) -> None:
         self.domain = domain
-        wanted = [(name, 1) for name in _listed(minimize)] + [(name, -1) for name in _listed(maximize)]
+        wanted = [(name, 1) for name in listed(minimize)] + [(name, -1) for name in listed(maximize)]
         self.objectives = dict(wanted)  # name -> the sign that makes lower better
-        self.observe = _listed(observe)
+        self.observe = listed(observe)
         if not wanted and not self.observe:
             raise ValueError('name the metric to improve, such as minimize="loss" or maximize="accuracy"')
         if len(self.objectives) < len(wanted):
@@ -54,7 +54,7 @@ class Problem:
 
         self.constraints = _typed(constraints, Limit, "constraints", "tuner.AtMost or tuner.AtLeast")
         self.metrics = list(dict.fromkeys([*self.objectives, *self.observe, *self.constraints]))
-        self.tasks = {task: _listed(names) for task, names in (tasks or {"train": self.metrics}).items()}
+        self.tasks = {task: listed(names) for task, names in (tasks or {"train": self.metrics}).items()}
         self.task_of = {metric: task for task, names in self.tasks.items() for metric in names}
         for metric in self.metrics:
             if (givers := sum(metric in names for names in self.tasks.values())) != 1:
@@ -110,7 +110,7 @@ class Problem:
         )
 
 
-def _listed(names: Names) -> list[str]:
+def listed(names: Names) -> list[str]:
     listed = [] if names is None else list(names) if isinstance(names, list | tuple) else [names]
     if not all(isinstance(name, str) for name in listed):
         raise TypeError(f"expected a metric's name or a list of names, not {names!r}")
