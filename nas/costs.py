@@ -54,7 +54,10 @@ class LabelCosts:
 
     def path_lengths(self, graph: Graph) -> np.ndarray:
         """Nodes x features: for each direction and group, the shortest, longest and random-walk path length."""
-        weights: list[Sequence[int]] = [[1] * len(graph), *([label in group for label in graph.labels] for group in self.groups)]
+        weights: list[Sequence[int]] = [
+            [1] * len(graph),
+            *([label in group for label in graph.labels] for group in self.groups),
+        ]
         columns: list[list[float]] = []
         for order, neighbours in ((range(len(graph)), graph.parents), (range(len(graph))[::-1], graph.children)):
             for weight in weights:

@@ -80,7 +80,7 @@ class Trainer:
         self.device = torch.device(device)
         self.recipe = recipe or Recipe.default(data, device)
         self._data = resident(data, self.device)
-        self._steps = max(round(self.rows / self.recipe.batch_size), 1)
+        self._steps = max(self.rows // self.recipe.batch_size, 1)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             self.model = Model(architecture, data.schema)

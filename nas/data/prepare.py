@@ -61,6 +61,10 @@ def load_data(
             read[name] = only_split(read_source(given, options._replace(like=read["train"])), name)
             held_out.pop(name, None)
     schema, splits = _encode(read, task, channels)
+    if (target is not None or ignore) and not schema.columns:
+        raise DataError("target and ignore name columns, which only a CSV file has")
+    if image_size is not None and image_size != max(schema.input_shape[1:], default=0):
+        raise DataError(f"image_size resizes image files only, and this data is arrays of shape {schema.input_shape}")
     splits |= _divide(splits["train"], schema, held_out, limit, np.random.default_rng(seed))
     return Data(schema, splits["train"], splits["validation"], splits.get("test"))
 
@@ -111,7 +115,7 @@ def _encode(read: dict[str, Examples], task: str | None, channels: str | None) -
     if len(train.y) < MIN_EXAMPLES:
         raise DataError(f"there are {len(train.y)} training examples, and at least {MIN_EXAMPLES} are needed")
     ys = {
-        name: labels.plain_labels(examples._replace(names=examples.names or train.names), name, task)
+        name: labels.plain_labels(examples._replace(names=train.names and (examples.names or train.names)), name, task)
         for name, examples in read.items()
     }
     x = _numbers(train.x, "the train split")

@@ -1,4 +1,5 @@
 import copy
+import pickle
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -53,6 +54,12 @@ def test_dict_and_json_round_trip(reference, family, networks):
     for entry, a in zip(reference[family]["architectures"], networks):
         assert a.to_dict() == {name: entry[name] for name in ("labels", "units", "strides", "edges")}
         assert nas.Architecture.from_json(a.to_json()) == a
+
+
+def test_travels_to_a_worker_without_its_cache():
+    a = nas.Architecture.from_dict(CHAIN)
+    assert nas.otmann(a, a, costs=nas.LabelCosts(masses=lambda net: net.masses)) == 0
+    assert pickle.loads(pickle.dumps(a)) == a
 
 
 def test_is_immutable():

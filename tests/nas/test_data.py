@@ -177,6 +177,8 @@ def test_csv_as_people_save_it(tmp_path):
         ((X[:, :5, :6].repeat(3, axis=3), Y), {}, "which axis"),
         ((X, Y), {"test": (X[:, :8], Y)}, "shape"),
         ((X, Y), {"test": (X, Y + 1)}, r"lacks: \[3\]"),
+        ((X, Y), {"target": "y"}, "only a CSV"),
+        ((X, Y), {"image_size": 16}, "image files only"),
         ((X, Y), {"validation": 30}, "would hold out"),
         ((X, Y), {"task": "classify"}, "task must be"),
     ],

@@ -147,6 +147,15 @@ def test_export(suffix, tmp_path, reference, stripes):
     assert list(tmp_path.iterdir()) == [path]
 
 
+def test_an_exported_table_model_fills_blanks(tmp_path, table):
+    pytest.importorskip("onnxscript")
+    model = trained(MLP, nas.load_data(table), 1).model
+    model.export(tmp_path / "model.onnx")
+    rows = np.array([[np.nan, 5e4, 0], [model.input_mean[0], 5e4, 0]], np.float32)
+    [output] = pytest.importorskip("onnxruntime").InferenceSession(tmp_path / "model.onnx").run(None, {"input": rows})
+    np.testing.assert_allclose(output[:, 0], model.predict(rows)[1], rtol=1e-5)
+
+
 def test_a_wrong_export_leaves_the_old_file(tmp_path, table, monkeypatch):
     monkeypatch.setattr("nas.export._write_program", lambda program, path: lambda batch: torch.zeros(len(batch), 1))
     (path := tmp_path / "model.pt2").write_text("old")
