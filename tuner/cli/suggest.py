@@ -1,0 +1,97 @@
+"""`tuner suggest`: the next experiments, from a table of those done so far."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tuner.space import Dimension, Space
+
+MAX_SUGGESTIONS = 2_000  # more than the largest well plate holds
+DIGITS = 5  # significant ones in a printed value: more than anyone can set by hand
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("problem", help="a TOML file with the space and the goal")
+    parser.add_argument("results", help="a CSV file of experiments; it may be missing or empty, and is never changed")
+    parser.add_argument("-n", type=int, default=1, help="how many experiments to suggest (default 1)")
+    parser.add_argument(
+        "--fixed", action="append", default=[], metavar="NAME=VALUE", help="hold a parameter; may be repeated"
+    )
+    parser.add_argument("--cost", metavar="COLUMN", help="the column that says what each experiment cost")
+    parser.add_argument("--allow-outside", action="store_true", help="learn from rows that lie outside the space")
+    parser.add_argument(
+        "--all-columns", action="store_true", help="print the results file's columns, so that rows can be pasted in"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    from tuner.cli.problem_file import read_problem
+    from tuner.sheets import read_table, to_csv
+    from tuner.space import Space
+    from tuner.study import Study
+    from tuner.study.table import TASK, columns_of
+
+    if not 1 <= args.n <= MAX_SUGGESTIONS:
+        raise ValueError(f"-n must be from 1 to {MAX_SUGGESTIONS:,}, not {args.n}")
+    # A row can't say where its run started, so every run starts afresh.
+    study = Study(**read_problem(args.problem) | {"pause": False})
+    problem, space = study.problem, study.problem.domain
+    assert isinstance(space, Space)
+    fixed = dict(_fixed(text, space) for text in args.fixed)
+    exists = Path(args.results).exists()
+    pending = study.add_table(args.results, cost=args.cost, strict=not args.allow_outside) if exists else []
+    finished = len(study.history.finished)
+    jobs = study.ask(args.n, fixed=fixed)
+
+    header = names = [*space.names, *problem.axes, *([TASK] if problem.side_tasks else [])]
+    if args.all_columns:
+        table = read_table(args.results, columns_of(problem)) if exists else None
+        own = {table.index(name): name for name in names if name in table} if table is not None else {}
+        written = list(table.header) if table is not None and table.header else [*names, *problem.task_of]
+        absent = [name for name in names if name not in own.values()] if own else []
+        header, names = written + absent, [own.get(k, "") for k in range(len(written))] + absent if own else written
+    rows = []
+    for job in jobs:
+        values = {name: _rounded(v, space.dimensions[name]) for name, v in job.params.items()} | fixed
+        values = {TASK: job.task} | {name: values[name] for name in job.params} | job.fidelity
+        rows.append([values.get(name) for name in names])
+    sys.stdout.write(to_csv(header, rows))
+
+    state = f"{finished} finished, {len(pending)} pending" if exists else "no such file, so the design starts afresh"
+    print(f"{args.results}: {state}.", file=sys.stderr)
+    if len(jobs) < args.n:
+        print(f"Only {len(jobs)} untried settings were left; repeats = true allows more.", file=sys.stderr)
+    return 0
+
+
+def _fixed(text: str, space: Space) -> tuple[str, Any]:
+    from tuner.sheets import fold
+    from tuner.space import Choice, Int
+
+    name, equals, value = (part.strip() for part in text.partition("="))
+    if not equals or name not in space.dimensions:
+        raise ValueError(f"--fixed takes NAME=VALUE, where NAME is one of {', '.join(space.names)}; not {text!r}")
+    dimension = space.dimensions[name]
+    if isinstance(dimension, Choice):
+        for spelling in (str, fold):
+            if len(found := [c for c in dimension.choices if spelling(str(c)) == spelling(value)]) == 1:
+                return name, found[0]
+    try:
+        number = float(value)
+    except ValueError:
+        raise ValueError(f"--fixed {name}={value} is not a value of {dimension!r}") from None
+    return name, int(number) if isinstance(dimension, Int) and number.is_integer() else number
+
+
+def _rounded(value: Any, dimension: Dimension) -> Any:
+    """The fewest digits, from DIGITS up, that keep a continuous value in its range and in its place there."""
+    if dimension.count == float("inf"):
+        for digits in range(DIGITS, 17):
+            short = float(f"{value:.{digits}g}")
+            if dimension.holds(short) and abs((dimension.encode(short) or 0) - (dimension.encode(value) or 0)) < 1e-4:
+                return short
+    return value

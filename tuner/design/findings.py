@@ -1,0 +1,102 @@
+"""What the experiments have shown."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tuner.design.knowledge import Knowledge
+from tuner.design.learning import Density
+from tuner.design.points import allowed
+from tuner.design.posterior import Columns, Sampled
+from tuner.design.sampler import SAMPLES, Mixing
+from tuner.design.weights import normalised
+from tuner.space import Array, Float
+
+Settings = Sequence[Mapping[str, Any]] | Mapping[str, Any]  # a list of settings, or values for each parameter
+BLOCK = 1024  # settings predicted at a time, so that memory doesn't grow with a fine grid
+Z95 = 1.96
+
+
+class Prediction(NamedTuple):
+    """The estimate of a quantity, without noise, and a 95% interval around it."""
+
+    value: Array
+    low: Array
+    high: Array
+
+
+class Findings:
+    """Settings are given as a list of dicts, or as one dict of values or arrays, which broadcast."""
+
+    def __init__(self, knowledge: Knowledge) -> None:
+        self._knowledge, self._space = knowledge, knowledge.space
+
+    def predict(self, quantity: str, settings: Settings) -> Prediction:
+        rows, shape = self._rows(settings)
+        return Prediction(*(part.reshape(shape) for part in self._predict(quantity, rows)))
+
+    def _predict(self, quantity: str, rows: Array) -> list[Array]:
+        posterior = self._knowledge.posterior(quantity)
+        blocks = [posterior.predict(rows[start : start + BLOCK]) for start in range(0, len(rows), BLOCK)]
+        mean, sd = np.hstack([np.zeros((2, 0)), *blocks])
+        return [posterior.scale.inverse(mean + k * sd) for k in (0, -Z95, Z95)]
+
+    def density(self, quantity: str, settings: Settings) -> Array:
+        """The posterior of a `Density` goal, as shares that sum to 1 over an even grid or uniform random settings."""
+        goals = [term for term in self._knowledge.goal.terms if isinstance(term, Density) and term.quantity == quantity]
+        if not goals:
+            raise ValueError(f"the goal has no Density({quantity!r})")
+        rows, shape = self._rows(settings)
+        log_density = self._predict(quantity, rows)[0] + goals[0].log_prior(self._space, rows)
+        return normalised(np.where(allowed(self._space, rows), log_density, -np.inf)).reshape(shape)
+
+    def parameters(self, quantity: str) -> Columns:
+        """Posterior samples of each unknown in the quantity's Law."""
+        posterior = self._sampled(quantity)
+        return posterior.parameters(posterior.chain.evenly(SAMPLES))
+
+    def mixing(self, quantity: str) -> Mixing:
+        """Whether the sampler behind `parameters` can be trusted."""
+        return self._sampled(quantity).chain.mixing
+
+    def _sampled(self, quantity: str) -> Sampled:
+        posterior = self._knowledge.posterior(quantity)
+        if not isinstance(posterior, Sampled):
+            raise ValueError(f"{quantity!r} has no Law, and so no sampled parameters")
+        return posterior
+
+    def _rows(self, settings: Settings) -> tuple[Array, tuple[int, ...]]:
+        space = self._space
+        if isinstance(settings, Mapping):
+            if (grid := self._numeric_rows(settings)) is not None:
+                return grid.reshape(-1, space.width), grid.shape[:-1]
+            arrays = np.broadcast_arrays(*(np.asarray(values, object) for values in settings.values()))
+            shape, flat = arrays[0].shape, zip(*(array.ravel().tolist() for array in arrays))
+            settings = [dict(zip(settings, values)) for values in flat]
+        else:
+            shape = (len(settings),)
+        rows = np.empty((len(settings), space.width))
+        for index, params in enumerate(settings):
+            active = {name: params[name] for name in space.names if name in params and space.is_active(name, params)}
+            whole = all(name in active or not space.is_active(name, params) for name in space.names)
+            if not whole or params.keys() - space.column.keys() or (row := space.encode(active)) is None:
+                raise ValueError(f"can't predict at {dict(params)}: {space.objection(params)}")
+            rows[index] = row
+        return rows, shape
+
+    def _numeric_rows(self, settings: Mapping[str, Any]) -> Array | None:
+        """A grid of plain numbers, encoded an array at a time; None for anything else, or for a fault."""
+        if settings.keys() != self._space.column.keys():
+            return None
+        parts = []
+        for name, dimension in self._space.dimensions.items():
+            values = np.asarray(settings[name])
+            if not isinstance(dimension, Float) or dimension.when or values.dtype.kind not in "fiu":
+                return None
+            with np.errstate(all="ignore"):
+                parts.append(((np.log(values) if dimension.log else values) - dimension.origin) / dimension.span)
+        grid = np.stack(np.broadcast_arrays(*parts), axis=-1)
+        return grid if np.isfinite(grid).all() else None

@@ -1,0 +1,126 @@
+"""Myopic posterior sampling: draw one truth, and do the experiment that would then serve the goal best."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tuner.design.goal import Gain, Goal
+from tuner.design.knowledge import Knowledge
+from tuner.design.optimising import Optimum
+from tuner.design.posterior import Draw, Model, Posterior
+from tuner.design.world import World
+from tuner.methods.thompson import drawn_excess
+from tuner.policy import Context, History, Method
+from tuner.policy.beliefs import Memory
+from tuner.policy.feasibility import limits
+from tuner.policy.refine import peak
+from tuner.space import Array, Params, Problem, Score, Space
+from tuner.space.search import mutate
+
+FORBIDDEN = -1e100  # below any gain: the score of an experiment that would break a limit, or fail
+
+
+@dataclass(frozen=True)
+class MPS(Method):
+    """`models` maps quantities to what is assumed of them; the others get a Gaussian process."""
+
+    goal: Goal
+    models: Mapping[str, Model] = field(default_factory=dict)
+    needs_objective = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.goal, Goal):
+            raise TypeError(f'the goal must be one of tuner.design\'s, such as Learn("yield"), not {self.goal!r}')
+        if not isinstance(self.models, Mapping) or not all(isinstance(m, Model) for m in self.models.values()):
+            raise TypeError(f"models maps quantities to a GaussianProcess or a Law, not {self.models!r}")
+        for name in self.models:
+            if name not in self.goal.quantities:
+                raise ValueError(f"models names {name!r}, but the goal is about {', '.join(self.goal.quantities)}")
+
+    def metrics(self) -> dict[str, Any]:
+        """The goal's quantities, as arguments of `tuner.Study`."""
+        optima = [term for term in self.goal.terms if isinstance(term, Optimum)]
+        return {
+            "minimize": list(dict.fromkeys(term.quantity for term in optima if term.sign < 0)),
+            "maximize": list(dict.fromkeys(term.quantity for term in optima if term.sign > 0)),
+            "observe": [name for name in self.goal.quantities if all(term.quantity != name for term in optima)],
+        }
+
+    def check(self, problem: Problem) -> None:
+        space = problem.domain
+        if not isinstance(space, Space) or problem.axes:
+            raise ValueError("MPS needs a space of Float, Int and Choice parameters, and no fidelity axes")
+        for name in self.goal.quantities:
+            if name in space.names:
+                raise ValueError(f"{name!r} is both a parameter and a measured quantity")
+            if problem.task_of.get(name) != problem.main:
+                raise ValueError(f"the goal is about {name!r}, so each experiment must measure it")
+        for term in self.goal.terms:
+            if isinstance(term, Optimum) and problem.objectives.get(term.quantity) != -term.sign:
+                raise ValueError(f"the study's minimize= and maximize= disagree with the goal on {term.quantity!r}")
+            term.check(space, self.models)
+        for model in self.models.values():
+            model.check(space)
+
+    def make_beliefs(self, history: History, memory: Memory) -> Knowledge:
+        return Knowledge(history, memory, self.goal, self.models)
+
+    def is_informed(self, context: Context) -> bool:
+        history, size = context.history, self.design_size(context.problem)
+        waiting = [name for name in self.goal.quantities if name not in self.models or self.models[name].needs_results]
+        if len(history.settings) < (size if waiting else self.first_design or 0):
+            return False
+        return all(len(history.observed[name]) >= min(size, 3) for name in waiting)
+
+    def choose(self, context: Context) -> Params | None:
+        only_optimises = all(isinstance(term, Optimum) for term in self.goal.terms)
+        world = self.world(context, quick=not only_optimises)
+        gains = self.gains(world)
+
+        def score(rows: Array) -> Array:
+            excess = world.excess(rows)
+            total = sum(weight * gain.score(rows) for weight, gain in gains)
+            return np.where(excess > 0, FORBIDDEN * (1 + excess), total)
+
+        ranked = sorted((rank, k) for k, (_, gain) in enumerate(gains) for rank in range(len(gain.seeds)))
+        seeds = np.array([gains[k][1].seeds[rank] for rank, k in ranked]).reshape(-1, world.space.width)
+        if affordable := [gain.candidates for _, gain in gains if gain.candidates]:
+            return _best_of_few(world, score, seeds, min(affordable))
+        if only_optimises:
+            return peak(context, score, seeds=seeds)
+        return world.space.maximize(score, context.rng, seeds, context.admit, context.fixed)
+
+    def world(self, context: Context, quick: bool = True) -> World:
+        assert isinstance(context.beliefs, Knowledge)
+        posteriors = {name: context.beliefs.for_choosing(name) for name in self.goal.quantities}
+        draws = {name: self.draw(context, name, posterior, quick) for name, posterior in posteriors.items()}
+        return World(context, posteriors, draws, drawn_excess(limits(context.beliefs), context.rng, quick))
+
+    def draw(self, context: Context, name: str, posterior: Posterior, quick: bool) -> Draw:
+        return posterior.draw(context.rng, quick)
+
+    def gains(self, world: World) -> list[tuple[float, Gain]]:
+        return [(term.weight, term.gain(world)) for term in self.goal.terms]
+
+
+def _best_of_few(world: World, score: Score, seeds: Array, count: int) -> Params | None:
+    """Two thirds of the candidates anywhere, and the rest near the seeds and the best of those."""
+    space, context = world.space, world.context
+    first = [space.draw(context.rng, context.admit, context.fixed) for _ in range(2 * count // 3)]
+    if not (settings := list(filter(None, first))):
+        return None
+    rows = np.array([space.encode(params) for params in settings])
+    values = score(rows)
+    parents = np.vstack([rows[np.argsort(-values, kind="stable")[:3]], seeds[:3]])
+    children = mutate(space, parents[np.arange(count // 3) % len(parents)], context.rng, 0.1, context.fixed)
+    for row, value in zip(children, score(children)):
+        params = space.decode(row)
+        params |= {name: fixed for name, fixed in context.fixed.items() if name in params}
+        if space.allows(params) and context.admit(params):
+            settings.append(params)
+            values = np.append(values, value)
+    return settings[int(values.argmax())]

@@ -1,0 +1,89 @@
+"""The two ways to run a design: ask and tell, and a decorated function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+
+from tuner import study as plain
+from tuner.design.findings import Findings
+from tuner.design.goal import Goal
+from tuner.design.knowledge import Knowledge
+from tuner.design.mps import MPS
+from tuner.design.posterior import Model
+from tuner.policy import Context
+from tuner.policy.feasibility import log_feasible
+from tuner.policy.refine import peak
+from tuner.runner.decorator import Tuned
+from tuner.space import Array, Dimension, Limit, Params, Problem, Space
+from tuner.study.threads import one_blas_thread
+
+P = ParamSpec("P")
+R = TypeVar("R")
+Models = Mapping[str, Model] | None
+
+
+class Study(plain.Study):
+    """A `tuner.Study` whose experiments serve `goal`. Further keywords, such as `seed=` and `store=`, are the same."""
+
+    method: MPS
+    _beliefs: Knowledge
+
+    def __init__(self, space: Mapping[str, Dimension], goal: Goal | MPS, models: Models = None, **options: Any) -> None:
+        if isinstance(goal, MPS) and models:
+            raise ValueError("an MPS holds its own models")
+        method = goal if isinstance(goal, MPS) else MPS(goal, models or {})
+        super().__init__(space, method=method, **method.metrics(), **options)
+
+    def _knowledge(self) -> Knowledge:
+        """On a copy of the fit state, so that looking doesn't change later suggestions."""
+        knowledge = self.method.make_beliefs(self.history, dict(self._ledger.memory))
+        knowledge.caches = {name: self._beliefs.caches.setdefault(name, {}) for name in self.method.goal.quantities}
+        return knowledge
+
+    @property
+    def findings(self) -> Findings:
+        return Findings(self._knowledge())
+
+    def recommend(self, probability: float = 0.95, *, fixed: Mapping[str, Any] | None = None) -> Params:
+        """As `tuner.Study.recommend`, by the quantity's own model. `fixed` gives the best choice in one context."""
+        usual = super().recommend(probability, fixed=fixed)
+        name, sign = next(iter(self.problem.objectives.items()))
+        if name not in self.method.models:
+            return usual
+        with self._lock, one_blas_thread():
+            knowledge = self._knowledge()
+            posterior, feasible = knowledge.posterior(name), log_feasible(knowledge)
+
+            def score(rows: Array) -> Array:
+                shortfall = feasible(rows) - np.log(probability)
+                return np.where(shortfall >= 0, -sign * posterior.predict(rows)[0], 1e100 * (shortfall - 1))
+
+            context = Context(self.history, knowledge, self.seed, 0, fixed=self._checked(fixed))
+            return peak(context, score, admit=lambda _: True) or usual
+
+
+class Experiment(Tuned[P, R]):
+    """A decorated function: `run` takes what it does with `tuner.tune`."""
+
+    def findings(self, result: plain.Result) -> Findings:
+        """From what `run` or `tuner.load` returned."""
+        return Findings(self._study_options["method"].make_beliefs(result.history, {}))
+
+
+def experiment(
+    space: Mapping[str, Dimension],
+    goal: Goal,
+    models: Models = None,
+    *,
+    constraints: Mapping[str, Limit] | None = None,
+    **options: Any,
+) -> Callable[[Callable[P, R]], Experiment[P, R]]:
+    """As `tuner.tune`, for a function that does an experiment and returns the goal's quantities."""
+    method = MPS(goal, models or {})
+    wanted = {**method.metrics(), "constraints": constraints}
+    problem = Problem(Space(space), **wanted)
+    method.check(problem)
+    return lambda function: Experiment(function, problem, {"space": space, "method": method, **wanted, **options})
