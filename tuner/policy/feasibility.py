@@ -8,7 +8,13 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from tuner.policy.beliefs import Belief, Beliefs
+from tuner.policy.history import History
 from tuner.space import Array, Score
+
+SAFE_SHARE, SAFE_MARGIN = 0.25, 3.0  # a wary search wants a failure rate this many deviations below this share
+BARRIER = 100.0  # for each one that is missing: more than any gap in log improvement between serious candidates
+LONGEST_WAIT = 10  # successes between gambles
+UNEXPLAINED = 0.8  # of the variance of failure, at most, if it is to count as a property of settings
 
 
 def log_within(belief: Belief, rows: Array, sign: int = 1) -> Array:
@@ -32,6 +38,33 @@ def limits(beliefs: Beliefs, metrics: Iterable[str] | None = None, failure: bool
 
 
 def log_feasible(beliefs: Beliefs, metrics: Iterable[str] | None = None, failure: bool = True) -> Score:
-    """The log of the chance of meeting the limits on `metrics`, or all limits, and of not failing."""
+    """The log of the chance of meeting the limits on `metrics`, or all limits, and of not failing.
+
+    Soon after a failure, settings that might fail score far below that chance.
+    """
     parts = limits(beliefs, metrics, failure)
-    return lambda rows: sum((log_within(belief, rows, sign) for belief, sign in parts), np.zeros(len(rows)))
+    fails = beliefs.failure() if failure else None
+    feared = parts.pop()[0] if fails and _is_wary(beliefs.history, fails) else None
+
+    def score(rows: Array) -> Array:
+        total = sum((log_within(belief, rows, sign) for belief, sign in parts), np.zeros(len(rows)))
+        if feared is None:
+            return total
+        mean, sd = feared.gp.predict(rows)
+        success, failed = feared.warp(np.array([0.0, 1.0]))
+        margin = (success + SAFE_SHARE * (failed - success) - mean) / sd
+        return total + log_ndtr((feared.limit - mean) / sd) - BARRIER * np.maximum(SAFE_MARGIN - margin, 0)
+
+    return score
+
+
+def _is_wary(history: History, fails: Belief) -> bool:
+    """Each failure must be followed by more successes than the last before the search may gamble again.
+
+    A failure tells the objective's model nothing, so the improvement expected there never fades, and would soon
+    outweigh any finite doubt. Failures that their neighbours don't predict, such as lost machines, are no warning.
+    """
+    if not history.outcomes.array[-min(history.failures, LONGEST_WAIT) :, 1].any():
+        return False
+    left_out_errors = fails.gp.weights / (fails.gp.whitener**2).sum(0)
+    return bool(np.mean(left_out_errors**2) < UNEXPLAINED * fails.gp.y.var())
