@@ -66,11 +66,11 @@ def test_a_run_that_is_meant_to_end_early_still_gets_the_top_and_is_continued(tm
             trial.report(step, loss=1 / step)
 
     with tuner.Study({"x": tuner.Choice([1])}, minimize="loss", fidelity=EPOCHS, store=tmp_path / "store") as study:
-        study.release(study.begin({"x": 1}, fidelity={"epochs": 5}))
+        study.release(study.begin({"x": 1}, fidelity={"epochs": 1}))
         best = drive(study, {"train": train}).best
     assert jotted(notes)[:2] == [
         {"start": 0, "epochs": 27, "files": []},
-        {"start": 5, "epochs": 27, "files": ["model"]},
+        {"start": 1, "epochs": 27, "files": ["model"]},
     ]
     assert [step for step, _ in best.curve] == list(range(1, 28))
 
@@ -300,6 +300,38 @@ def test_a_script_with_no_guard_opens_relative_paths_and_starts_children(tmp_pat
     output = output_of(launch(tmp_path, script))
     assert output.count("once {'loss': 0.0}") == 1
     assert "from the trial" not in output
+
+
+@pytest.mark.skipif(os.name != "posix", reason="forks")
+def test_a_trial_may_fork_data_loaders_and_pools(tmp_path):
+    script = """
+        import multiprocessing, torch, tuner
+
+        class Squares(torch.utils.data.Dataset):
+            def __len__(self):
+                return 4
+
+            def __getitem__(self, index):
+                return index**2
+
+        offset = None
+
+        def prepare(value):
+            global offset
+            offset = value
+
+        def shifted(value):
+            return value + offset
+
+        @tuner.tune(space={"x": tuner.Choice([1])}, minimize="loss")
+        def train(x):
+            loader = torch.utils.data.DataLoader(Squares(), num_workers=2, multiprocessing_context="fork")
+            with multiprocessing.get_context("fork").Pool(1, prepare, [100]) as pool:
+                return torch.tensor(pool.apply(shifted, [int(sum(loader))]))
+
+        print(train.run(store="store").trials)
+    """
+    assert "metrics={'loss': 114}" in output_of(launch(tmp_path, script))
 
 
 def test_a_module_that_searches_as_it_is_imported_is_told_so(tmp_path):

@@ -26,9 +26,10 @@ class Confirmer:
             self._repeats[key] += 1
             self.study.note(NOTE, dict(self._repeats))
             if finished.metrics.get(name) == before:  # a count, not a timing
-                del self._limits[name]
-        best = self.study.best if self._limits and not self.open else None
-        for name, limit in self._limits.items() if best else ():
+                self._limits.pop(name, None)
+        if self.open or not self._limits or not (best := self.study.best):
+            return None
+        for name, limit in self._limits.items():
             key = f"{best.number} {name}"
             if -limit.excess(best.metrics[name]) < NEAR * abs(limit.value) and self._repeats[key] < MEASUREMENTS - 1:
                 job = self.study.repeat(best.number, self.study.problem.task_of[name])

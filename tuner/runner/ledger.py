@@ -120,9 +120,9 @@ class Ledger:
         return self.end(attempt, Ended(error=error, seconds=self.status.clock.used - attempt.began))
 
     def _tell(self, attempt: Attempt, outcome: dict[str, Any], seconds: float) -> Finished:
-        job = attempt.job
+        job, outcome = attempt.job, outcome | {"error": outcome["error"] or attempt.flaw}
         try:
-            self.study.tell(job, cost=seconds, **outcome | ({"error": attempt.flaw} if attempt.flaw else {}))
+            self.study.tell(job, cost=seconds, **outcome)
         except MissingMetric as error:
             self.checkpoints.discard(job.run)  # or a resume would tell the same outcome again
             self.study.tell(job, cost=seconds, error=self._as_failure(job, error), info=outcome["info"])

@@ -7,6 +7,7 @@ import marshal
 import pickle
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from multiprocessing.context import get_spawning_popen
 from multiprocessing.reduction import ForkingPickler
 from types import CodeType, FunctionType
 from typing import Any
@@ -101,16 +102,35 @@ def unpack(parcel: bytes) -> Functions:
     """Load the functions in a worker, such that a trial can itself pickle them and hand them to child processes."""
     functions, definitions = pickle.loads(parcel)
     for value in definitions:
+        _definitions[id(value)] = value
         if value.__module__ == "__main__":
             setattr(sys.modules["__main__"], value.__qualname__, value)
-    modules = {"__main__", *(value.__module__ for value in definitions)}
-
-    def by_value(_: Any, value: Any) -> Any:
-        if not (isinstance(value, FunctionType | type) and value.__module__ in modules):
-            return NotImplemented
-        file = io.BytesIO()
-        _Pickler(file, modules).dump(value)
-        return pickle.loads, (file.getvalue(),)
-
-    ForkingPickler.reducer_override = by_value  # type: ignore[assignment, method-assign]
+    ForkingPickler.reducer_override = _reduce_for_child  # type: ignore[assignment, method-assign]
     return functions
+
+
+_definitions: dict[int, Any] = {}  # the shipped functions and classes, which no child process could import
+_spawning = False  # whether this process has started, or is, a child that is no fork
+
+
+def _reduce_for_child(_: object, value: Any) -> Any:
+    global _spawning
+    _spawning = _spawning or get_spawning_popen() is not None
+    if id(value) not in _definitions:
+        return NotImplemented
+    if not _spawning:  # a fork has them already, with the globals that its initialiser may have set
+        return _inherited, (id(value),)
+    file = io.BytesIO()
+    pickler = _Pickler(file, {each.__module__ for each in _definitions.values()})
+    pickler.dump((value, pickler.definitions))
+    return _received, (file.getvalue(),)
+
+
+def _inherited(key: int) -> Any:
+    return _definitions[key]
+
+
+def _received(parcel: bytes) -> Any:
+    global _spawning
+    _spawning = True
+    return unpack(parcel)
