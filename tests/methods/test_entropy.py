@@ -98,6 +98,13 @@ def test_separate_resources_each_get_their_own_task_at_their_own_settings(drive)
     assert len({job.setting for job in jobs}) >= 4
 
 
+def test_a_caller_who_picks_every_task_still_gets_a_measured_best(drive):
+    study = decoupled(PESC(optima=2), budget=36)
+    for task in [*TASKS] * 14:
+        drive(study, one_task, 1, task=task)
+    assert study.best.metrics["f"] < 0.9
+
+
 def test_a_count_of_trials_ends_a_decoupled_run_with_a_measured_best():
     study = decoupled(PESC(optima=2))
     for _ in range(200):

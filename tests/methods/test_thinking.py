@@ -34,7 +34,7 @@ def run(monkeypatch, drive):
 def test_thinking_stays_within_gamma_but_for_one_update(method, run):
     slack = (FIT + 2 * SEARCH) / 40
     (free, all_fits), (share, fits), (_, none) = (run(method(gamma=gamma)) for gamma in (math.inf, 0.15, 0))
-    assert share < 0.15 + slack < free and none == 0 < fits < all_fits
+    assert share < 0.15 + slack < free and none == 1 < fits < all_fits
     assert run(method(gamma=0.01))[0] > 0.01 + slack > run(method(gamma=0.01, strict=True))[0]
 
 

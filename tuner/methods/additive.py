@@ -11,7 +11,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from tuner.methods.acquisitions import log_hinge
-from tuner.methods.modelled import Modelled, believing, objective
+from tuner.methods.modelled import MAX_PARAMETERS, Modelled, believing, objective
 from tuner.models import GP
 from tuner.models.additive import AdditiveKernel, Groups, learn_groups, predict_groups
 from tuner.policy import Context, History
@@ -21,7 +21,6 @@ from tuner.policy.refine import peak
 from tuner.space import Array, Params, Problem, Score, Space
 from tuner.space.dimensions import is_number
 
-MAX_PARAMETERS = 500  # the search for groups holds a kernel matrix for each
 CANDIDATES, REACHES = 32, (0.2, 0.07, 0.02)  # rows in a round of the search, and the steps of its local rounds
 REGROUP_GROWTH = 1.15  # groups are sought again when the results have grown by this factor
 
@@ -54,8 +53,6 @@ class AddUCB(Modelled):
     def check(self, problem: Problem) -> None:
         super().check(problem)
         space = self.require_space(problem, "separate parameters")
-        if space.width > MAX_PARAMETERS:
-            self.refuse(f"it takes up to {MAX_PARAMETERS} parameters, not {space.width}")
         self.require_count("group_size", 1, MAX_PARAMETERS)
         self.require("mcmc", not self.mcmc, "0")
         self.require("beta", self.beta is None or (is_number(self.beta) and self.beta >= 0), "a number, 0 or more")

@@ -79,7 +79,7 @@ class Bayesian(Modelled):
 
     def _worth(self, context: Context, beliefs: Beliefs, rivals: Array) -> Score:
         feasible = log_feasible(beliefs)
-        if not len(rivals) and context.problem.constraints:
+        if context.problem.constraints and not (len(rivals) or len(context.history.leaders())):
             return incumbent.first_feasible(context, feasible)
         gps = [objective(beliefs, k).gp for k in range(len(context.problem.objectives))]
         gps = [believing(gp, context) for gp in gps] if self.pending == "believe" else gps

@@ -31,8 +31,8 @@ def suggest(context: Context, scorer: Callable[[], Callable[[list[str]], Score]]
     if not context.may_start:
         return _measure_leader(context)
     confirming = _to_confirm(context, costs)
-    if confirming and (task := next_task(context, confirming)):
-        return _job(context, confirming, task)
+    if confirming and (task := next_task(context, confirming)) in _missing(context, confirming):
+        return _job(context, confirming, str(task))
     tasks = [task for task in ([context.task] if context.task else problem.tasks) if _has_room(context, task)]
     if confirming and context.may_wait and _is_closing(context):
         tasks = [task for task in tasks if task != problem.main]  # the last trainings are kept for it
@@ -86,10 +86,15 @@ def _admit(context: Context, task: str, params: Params) -> bool:
     return setting is None or not setting.trainings or context.admit(params)
 
 
-def _is_untrained(context: Context, params: Params) -> bool:
-    setting, problem = context.history.find(params), context.problem
-    fresh = not (setting and setting.trainings)
-    return fresh and problem.domain.objection(params) is None and _admit(context, problem.main, params)
+def _missing(context: Context, params: Params) -> list[str]:
+    """The tasks that must still start before a setting can be the best; none if it never can."""
+    problem, setting = context.problem, context.history.find(params)
+    trainings = setting.trainings if setting else []
+    if problem.domain.objection(params) or any(e.error is not None for e in trainings):
+        return []
+    return [
+        task for task in problem.tasks if _admit(context, task, params) and not (task == problem.main and trainings)
+    ]
 
 
 def _has_room(context: Context, task: str) -> bool:
@@ -110,7 +115,7 @@ def _to_confirm(context: Context, costs: Costs) -> Params | None:
     """A recommendation that gets every task, since `best` is only ever feasible by measurement."""
     history, domain, memory = context.history, context.problem.domain, context.beliefs.memory
     state = memory.get("confirming", {"params": None, "spent": 0.0})
-    if state["params"] and _is_untrained(context, params := domain.restore(state["params"])):
+    if state["params"] and _missing(context, params := domain.restore(state["params"])):
         return params if context.matches(params) else None
     typical = _typical_costs(context, costs)
     spent = sum(cost * len(history.costs[task]) for task, cost in zip(context.problem.tasks, typical))
@@ -118,7 +123,7 @@ def _to_confirm(context: Context, costs: Costs) -> Params | None:
     if context.must_guess or not (due or _is_closing(context)):
         return None
     found = recommend(context, SAFE)
-    if not (found and _is_untrained(context, found)):
+    if not (found and _missing(context, found)):
         return None
     gp, row = objective(context.beliefs).gp, np.array([domain.encode(found)])
     leaders = history.rows.array[history.leaders()]

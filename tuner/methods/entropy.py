@@ -49,8 +49,8 @@ class PES(Modelled):
             for k, name in enumerate(names):
                 task = problem.task_of[name] if by_task else None
                 functions[k] = functions[k]._replace(gp=believing(functions[k].gp, context, task))
-            shape = [len(worlds), len(functions), len(problem.constraints), problem.domain.key(context.fixed)]
-            if earlier and earlier[0]["shape"] == shape:
+            shape = [len(worlds), len(functions), len(problem.constraints), repr(dict(context.fixed))]
+            if earlier and earlier[0]["shape"] == shape and earlier[index]["optima"]:
                 state = earlier[index]
             else:
                 state = {"shape": shape, **self._sample(context, beliefs, functions, -(-self.optima // len(worlds)))}

@@ -70,8 +70,8 @@ def untried(context: Context, params: Params, depths: Array) -> Array:
 
 
 def _admit(context: Context, params: Params) -> bool:
-    setting = context.history.find(params)
-    return context.admit(params) or (setting is not None and setting.index in context.history.paused)
+    setting, trains = context.history.find(params), context.task in (None, context.problem.main)
+    return context.admit(params) or (trains and setting is not None and setting.index in context.history.paused)
 
 
 def _is_closing(context: Context) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from tuner.space import Array, Domain, Problem, Space
 from tuner.space.dimensions import is_number
 
 MAX_SAMPLES = 200  # each holds a factorisation for every metric
+MAX_PARAMETERS = 500  # for methods that keep a gradient or a kernel matrix for each
 MAX_PENDING = 128  # the latest running jobs that push a suggestion away; more would only slow it down
 
 
@@ -42,13 +43,15 @@ class Modelled(Method):
         """The models, once for each sample of their hyper-parameters."""
         return [Sampled(context, index, self.mcmc) for index in range(self.mcmc)] or [context.beliefs]
 
-    def refuse(self, reason: str) -> None:
+    def refuse(self, reason: str) -> NoReturn:
         raise ValueError(f"{type(self).__name__} can't be used here: {reason}")
 
     def require_space(self, problem: Problem, needs: str) -> Space:
         if not isinstance(problem.domain, Space):
             self.refuse(f'it needs {needs}, which a {type(problem.domain).__name__} lacks; "ei" and "ts" do not')
-        return problem.domain  # type: ignore[return-value]
+        if problem.domain.width > MAX_PARAMETERS:
+            self.refuse(f"it takes up to {MAX_PARAMETERS} parameters, not {problem.domain.width}")
+        return problem.domain
 
     def require(self, name: str, holds: Any, expected: str) -> None:
         if not holds:

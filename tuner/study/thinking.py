@@ -21,7 +21,7 @@ class Thinking:
 
     def _within(self, share: float) -> bool:
         gamma = self._method.gamma
-        return gamma == math.inf or self.seconds < share * gamma * (self._history.spent - self._spent_before)
+        return gamma == math.inf or self.seconds <= share * gamma * (self._history.spent - self._spent_before)
 
     @property
     def may_refit(self) -> bool:
