@@ -23,7 +23,12 @@ def listed(values: Mapping[str, Any]) -> str:
     return ", ".join(f"{name}={v:.4g}" if isinstance(v, float) else f"{name}={v!r}" for name, v in values.items())
 
 
-def summarise(result: Result) -> str:
+def cause(error: str | None) -> str | None:
+    """An error's first line, which says what went wrong; a traceback may follow it."""
+    return error and error.strip().partition("\n")[0]
+
+
+def summarise(result: Result, with_store: bool = True) -> str:
     counts = Counter(trial.state for trial in result.trials + result.rejected)
     lines = [f"{len(result.trials)} trials ({', '.join(f'{n} {s}' for s, n in counts.items()) or 'none finished'})"]
     lines[0] += f", cost {result.cost:.4g}"
@@ -36,7 +41,7 @@ def summarise(result: Result) -> str:
         shown = result.pareto[:: -(-len(result.pareto) // FRONT_LINES)]
         lines += [f"  trial {trial.number}: {listed(trial.metrics)}  <-  {_params(trial)}" for trial in shown]
     lines += remarks(result)
-    return "\n".join(lines + ([f"Store: {result.store}"] if result.store else []))
+    return "\n".join(lines + ([f"Store: {result.store}"] if result.store and with_store else []))
 
 
 def _params(trial: TrialResult) -> str:
@@ -51,7 +56,7 @@ def explain_no_best(result: Result) -> str:
     if not tried:
         return "nothing has finished yet"
     if all(trial.error is not None for trial in tried):
-        return f"every trial failed; the last with: {str(tried[-1].error).strip().rpartition(chr(10))[2]}"
+        return f"every trial failed; the last with: {cause(tried[-1].error)}"
     sound = [trial for trial in tried if trial.error is None]
     complete = [trial for trial in sound if trial.state == "complete"]
     for trials in (sound, complete):

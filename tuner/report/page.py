@@ -1,0 +1,89 @@
+"""One HTML page that needs no network."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import plotly.graph_objects as go
+from plotly.offline import get_plotlyjs
+
+from tuner.report import effects, plots
+from tuner.report.export import table
+from tuner.study import Result
+from tuner.study.summary import cause, summarise
+
+MAX_CAUSES = 20
+
+
+@dataclass(frozen=True)
+class Section:
+    """A package adds sections for its own kind of domain with an entry point in the group "tuner.report".
+
+    The entry point has the kind's name, and takes a result.
+    """
+
+    title: str
+    text: str
+    figure: go.Figure | None = None
+    drawings: list[tuple[str, str]] = field(default_factory=list)  # caption and SVG; shown as inert images
+    wide: bool = False
+
+
+def _sections(result: Result) -> Iterator[Section]:
+    objectives = list(result.problem.objectives) or result.problem.observe
+    each: list[tuple[str, Callable[..., go.Figure], list[Any]]] = [
+        ("Progress", plots.plot_progress, objectives),
+        ("Learning curves", plots.plot_curves, objectives),
+        ("Fidelities", plots.plot_fidelities, [None]),
+        ("Trade-off", plots.plot_tradeoff, result.problem.metrics[1:4]),
+        ("Importance", effects.plot_importance, objectives),
+        ("Workers", plots.plot_timeline, [None]),
+        ("Effects", effects.plot_effects, objectives),
+    ]
+    for title, plot, metrics in each:
+        for metric in metrics:
+            with suppress(plots.NothingToPlot):
+                drawn = plot(result, metric) if metric else plot(result)
+                heading = f"{title}: {metric}" if len(metrics) > 1 else title
+                yield Section(heading, plot.__doc__ or "", drawn, wide=plot is effects.plot_effects)
+    for entry in entry_points(group="tuner.report", name=result.problem.domain.describe()["kind"]):
+        yield from entry.load()(result)
+
+
+def _failures(result: Result) -> list[dict[str, Any]]:
+    """Grouped by cause, with numbers left out so that "tried to allocate 3 GiB" and "5 GiB" fall together."""
+    groups = defaultdict(list)
+    for trial in result.trials + result.rejected:
+        if trial.error is not None:
+            groups[re.sub(r"\d[\d.]*", "#", cause(trial.error) or "")].append(trial)
+    return [
+        {"cause": cause(trials[0].error), "count": len(trials), "error": trials[0].error}
+        | {"numbers": ", ".join(str(trial.number) for trial in trials[:20])}
+        for trials in sorted(groups.values(), key=len, reverse=True)[:MAX_CAUSES]
+    ]
+
+
+def write_html(result: Result, path: str | os.PathLike[str]) -> None:
+    """The report of a result, as one file. It names the store's folder, but not the path to it."""
+    templates = jinja2.Environment(loader=jinja2.PackageLoader("tuner.report", "."), autoescape=True)
+    header, rows = table(result)
+    page = templates.get_template("page.html").render(
+        title=result.store.name if result.store else "Search",
+        summary=summarise(result, with_store=False),
+        running=len(result.history.running),
+        sections=list(_sections(result)),
+        failures=_failures(result),
+        header=header,
+        rows=[[None if cell != cell else cell for cell in row] for row in rows],
+        plotly=get_plotlyjs(),
+    )
+    Path(path).write_text(page, "utf-8", "backslashreplace")
