@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +22,7 @@ from tuner.space.dimensions import is_number
 
 NOISE = "noise"  # the name of the parameter that an unknown noise becomes
 MAX_PARAMETERS = 40  # an ensemble sampler mixes too slowly beyond a few dozen
-FAR = 5.0  # a normal score past which a quantile is found from the upper tail, where it has more digits
+SCORES = np.linspace(0.0, 30.0, 1501)  # a prior's quantiles are tabulated at these, on each side of its median
 
 
 class Law(Model):
@@ -66,6 +68,7 @@ class Law(Model):
                 raise ValueError("a mixed Law takes one GaussianProcess, as times= or plus=, and no likelihood=")
             if self.unknown.log or self.unknown.noise is not None:
                 raise ValueError("a mixed Law's GaussianProcess takes neither log= nor noise=; give the Law noise=")
+        self._quantiles = {name: _by_score(distribution) for name, distribution in self.prior.items()}
         self._arguments = Arguments(function)
         self._shape = [name for name in Arguments(likelihood).names[1:] if name in prior] if likelihood else []
 
@@ -98,12 +101,7 @@ class Law(Model):
 
     def parameters(self, scores: Array) -> Columns:
         """S values of each unknown, from their normal scores."""
-        found = {}
-        for (name, distribution), z in zip(self.prior.items(), scores.T):
-            found[name] = distribution.ppf(ndtr(z))
-            if z.max() > FAR:
-                found[name] = np.where(z > FAR, distribution.isf(ndtr(-z)), found[name])
-        return found
+        return {name: quantile(z) for (name, quantile), z in zip(self._quantiles.items(), scores.T)}
 
     def inputs(self, space: Space, rows: Array) -> Columns:
         return columns(space, rows, list(filter(self._arguments.takes, space.names)))
@@ -148,6 +146,17 @@ class Law(Model):
         if self.likelihood:
             return self._distribution(values, parameters).ppf(levels)
         return values + self._deviation(parameters, values) * ndtri(levels)
+
+
+def _by_score(distribution: Any) -> Callable[[Array], Array]:
+    """Quantiles by normal score. A table is 30 times faster to ask than SciPy, and bends the prior by about 1e-4."""
+    if _is_discrete(distribution):
+        return lambda z: distribution.ppf(ndtr(np.clip(z, -8.0, 8.0)))
+    tails = ndtr(-SCORES)
+    with warnings.catch_warnings(action="ignore"):  # far tails overflow, and are left out
+        values = np.concatenate([distribution.ppf(tails[:0:-1]), distribution.isf(tails)])
+    scores, sound = np.concatenate([-SCORES[:0:-1], SCORES]), np.isfinite(values)
+    return partial(np.interp, xp=scores[sound], fp=values[sound])
 
 
 def _leading(samples: Array, like: Array) -> Array:

@@ -13,7 +13,7 @@ from tuner.design.gaussian import GaussianProcess
 from tuner.design.goal import Gain, Single
 from tuner.design.law import Law, require_distribution
 from tuner.design.points import TARGETS, columns, under
-from tuner.design.posterior import Columns, Estimator, Model, Sampled
+from tuner.design.posterior import Columns, Draw, Estimator, Model, Sampled
 from tuner.design.weights import normalised, thinned
 from tuner.design.world import World
 from tuner.policy.context import SEEDS
@@ -30,12 +30,24 @@ def _worst(rows: Array, errors: Array) -> Array:
     return rows[np.argsort(-errors, kind="stable")[:SEEDS]]
 
 
-def _squared_error(world: World, name: str, estimator: Estimator, truth: Array, weights: Array) -> Score:
+def _squared_error(
+    world: World, name: str, estimator: Estimator, targets: Callable[[Draw], tuple[Array, Array]]
+) -> tuple[Score, Array]:
+    """The gain, and each target's present error. `targets` gives their true values under a draw, and their weights."""
+
+    def present(draws: Mapping[str, Draw]) -> float:
+        truth, weights = targets(draws[name])
+        return (estimator.now - truth) ** 2 @ weights
+
+    draw = world.hardest([name], present)[name]
+    truth, weights = targets(draw)
+
     def expected(mean: Array, sd: Array) -> Array:
         mean -= truth
         return np.square(mean, out=mean) @ weights + np.square(sd, out=sd) @ weights
 
-    return world.lowering(name, estimator, lambda estimates: (estimates - truth) ** 2 @ weights, expected)
+    score = world.lowering(name, draw, estimator, lambda estimates: (estimates - truth) ** 2 @ weights, expected)
+    return score, np.abs(truth - estimator.now)
 
 
 @dataclass(frozen=True)
@@ -44,10 +56,9 @@ class Learn(Single):
 
     def gain(self, world: World) -> Gain:
         posterior, rows = world.posterior(self.quantity), world.targets
-        estimator, truth = posterior.track(rows), world.draws[self.quantity].values(rows)
         weights = np.full(len(rows), 1 / (len(rows) * posterior.unit**2))
-        score = _squared_error(world, self.quantity, estimator, truth, weights)
-        return Gain(score, _worst(rows, np.abs(truth - estimator.now)))
+        score, errors = _squared_error(world, self.quantity, posterior.track(rows), lambda d: (d.values(rows), weights))
+        return Gain(score, _worst(rows, errors))
 
 
 @dataclass(frozen=True)
@@ -78,15 +89,18 @@ class Estimate(Single):
         return np.column_stack([samples[name] for name in self._names(samples)])
 
     def gain(self, world: World) -> Gain:
-        posterior, drawn = world.posterior(self.quantity), world.draws[self.quantity].parameters
+        posterior = world.posterior(self.quantity)
         assert isinstance(posterior, Sampled)
-        truth = self._targets({name: np.array([value]) for name, value in drawn.items()})[0]
-        size = np.abs(truth)
-        if not self.relative:  # from quantiles, since a prior may have no variance
-            prior = posterior.law.parameters(np.random.default_rng(0).standard_normal((TARGETS, len(drawn))))
-            size = np.ptp(np.quantile(self._targets(prior), [0.16, 0.84], axis=0), axis=0) / 2
-        weights = 1 / np.where(size > 0, size, 1.0) ** 2
-        score = _squared_error(world, self.quantity, posterior.track_parameters(self._targets), truth, weights)
+        prior = posterior.law.parameters(np.random.default_rng(0).standard_normal((TARGETS, len(posterior.law.prior))))
+        # From quantiles, since a prior may have no variance.
+        spread = np.ptp(np.quantile(self._targets(prior), [0.16, 0.84], axis=0), axis=0) / 2
+
+        def targets(draw: Draw) -> tuple[Array, Array]:
+            truth = self._targets({name: np.array([value]) for name, value in draw.parameters.items()})[0]
+            size = np.abs(truth) if self.relative else spread
+            return truth, 1 / np.where(size > 0, size, 1.0) ** 2
+
+        score, _ = _squared_error(world, self.quantity, posterior.track_parameters(self._targets), targets)
         return Gain(score, world.pending[:0])
 
 
@@ -117,7 +131,13 @@ class LevelSet(Single):
         kept, volumes = thinned(np.full(len(pool), 1 / len(pool)), doubt, TARGETS, world.rng)
         rows = pool[kept]
         estimator, edges = posterior.track(rows), np.concatenate([[-np.inf], levels, [np.inf]])
-        band = np.searchsorted(levels, world.draws[self.quantity].values(rows))
+
+        def present(draws: Mapping[str, Draw]) -> float:
+            true, found = np.searchsorted(levels, [draws[self.quantity].values(rows), estimator.now])
+            return (true != found) @ volumes
+
+        draw = world.hardest(self.measures, present)[self.quantity]
+        band = np.searchsorted(levels, draw.values(rows))
         low, high = edges[band], edges[band + 1]
 
         def wrong(estimates: Array) -> Array:
@@ -127,7 +147,7 @@ class LevelSet(Single):
             sd += 1e-12
             return _beyond((mean - low) / sd) @ volumes + _beyond((high - mean) / sd) @ volumes
 
-        score = world.lowering(self.quantity, estimator, lambda estimates: wrong(estimates) @ volumes, expected)
+        score = world.lowering(self.quantity, draw, estimator, lambda estimates: wrong(estimates) @ volumes, expected)
         return Gain(score, _worst(rows, wrong(estimator.now) * volumes))
 
 
@@ -184,5 +204,5 @@ class Density(Single):
             gaps = normalised(inverse(estimates) + log_mass) - truth
             return np.sqrt(np.square(gaps, out=gaps) @ weights)
 
-        score = world.lowering(self.quantity, estimator, loss, outcomes=DENSITY_OUTCOMES)
+        score = world.lowering(self.quantity, world.draws[self.quantity], estimator, loss, outcomes=DENSITY_OUTCOMES)
         return Gain(score, _worst(rows, np.abs(normalised(inverse(estimator.now) + log_mass) - truth) / volumes))

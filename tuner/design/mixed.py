@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from tuner.design.law import Law
 
 MAX_RESULTS = 500  # each step of the sampler factorises a matrix of this size for every walker
-COMPONENTS = 32  # samples of p in the estimator, which adds about 3% to the variance that p causes
+COMPONENTS = 32  # samples of p in the estimator, which adds at most 3% to the variance that p causes
 DEPARTURE = 0.5  # the size expected of g, as a share of the law or of the results' spread
 REFIT_GROWTH = 1.25  # g's hyper-parameters are fitted again when the results have grown by this factor
 HELD = 2_000_000  # matrix entries in one batch of factorisations

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -21,15 +22,21 @@ from tuner.policy.refine import peak
 from tuner.space import Array, Params, Problem, Score, Space
 from tuner.space.search import mutate
 
+MAX_DRAWS = 100
 FORBIDDEN = -1e100  # below any gain: the score of an experiment that would break a limit, or fail
 
 
 @dataclass(frozen=True)
 class MPS(Method):
-    """`models` maps quantities to what is assumed of them; the others get a Gaussian process."""
+    """`models` maps quantities to what is assumed of them; the others get a Gaussian process.
+
+    A goal that estimates something plans for the worst served of `draws` draws. 1 is the published rule, which in a
+    one-parameter problem picks the least informative experiment half the time; with 6 it does so 2% of the time.
+    """
 
     goal: Goal
     models: Mapping[str, Model] = field(default_factory=dict)
+    draws: int = 6
     needs_objective = False
 
     def __post_init__(self) -> None:
@@ -37,6 +44,8 @@ class MPS(Method):
             raise TypeError(f'the goal must be one of tuner.design\'s, such as Learn("yield"), not {self.goal!r}')
         if not isinstance(self.models, Mapping) or not all(isinstance(m, Model) for m in self.models.values()):
             raise TypeError(f"models maps quantities to a GaussianProcess or a Law, not {self.models!r}")
+        if not (isinstance(self.draws, Integral) and 1 <= self.draws <= MAX_DRAWS):
+            raise ValueError(f"draws must be a whole number from 1 to {MAX_DRAWS}, not {self.draws!r}")
         for name in self.models:
             if name not in self.goal.quantities:
                 raise ValueError(f"models names {name!r}, but the goal is about {', '.join(self.goal.quantities)}")
@@ -98,7 +107,7 @@ class MPS(Method):
         assert isinstance(context.beliefs, Knowledge)
         posteriors = {name: context.beliefs.for_choosing(name) for name in self.goal.quantities}
         draws = {name: self.draw(context, name, posterior, quick) for name, posterior in posteriors.items()}
-        return World(context, posteriors, draws, drawn_excess(limits(context.beliefs), context.rng, quick))
+        return World(context, posteriors, draws, drawn_excess(limits(context.beliefs), context.rng, quick), self.draws)
 
     def draw(self, context: Context, name: str, posterior: Posterior, quick: bool) -> Draw:
         return posterior.draw(context.rng, quick)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import NamedTuple
@@ -11,7 +11,7 @@ import numpy as np
 
 from tuner.design.goal import Gain, Term
 from tuner.design.points import columns
-from tuner.design.posterior import Columns
+from tuner.design.posterior import Columns, Draw
 from tuner.design.world import OUTCOMES, World
 from tuner.space import Array
 from tuner.space.dimensions import is_number
@@ -27,7 +27,7 @@ class Truth(NamedTuple):
 
 
 class Data(NamedTuple):
-    """The experiments so far, with the one that is being considered last."""
+    """The experiments so far, and perhaps one that is being considered. There is at least one."""
 
     inputs: Columns  # an array for each parameter
     results: Columns  # an array for each quantity; NaN where it was not measured
@@ -63,30 +63,39 @@ class Penalty(Term):
         past = np.vstack([history.rows.array[[e.setting for e in done]], world.pending])
         inverse = {name: world.known[name].scale.inverse for name in names}
 
-        def true(rows: Array) -> Columns:
-            return {name: inverse[name](world.draws[name].values(rows)) if len(rows) else rows[:, 0] for name in names}
-
+        points = columns(space, world.targets)
         results = {name: np.array([e.metrics.get(name) for e in done], float) for name in names}
         if len(world.pending):
             results = {name: np.append(results[name], inverse[name](world.imagined(name))) for name in names}
         estimators = {name: world.posterior(name).track(world.targets) for name in names}
-        parameters = {name: world.draws[name].parameters for name in names}
-        base = Truth(columns(space, world.targets), true(world.targets), true(past), parameters)
+
+        def true(draws: Mapping[str, Draw], rows: Array) -> Columns:
+            return {name: inverse[name](draws[name].values(rows)) if len(rows) else rows[:, 0] for name in names}
+
+        def truth_of(draws: Mapping[str, Draw]) -> Truth:
+            parameters = {name: draws[name].parameters for name in names}
+            return Truth(points, true(draws, world.targets), true(draws, past), parameters)
+
+        now = Data(columns(space, past), results, {name: inverse[name](estimators[name].now) for name in names})
+        draws = world.hardest(names, lambda draws: self._call(truth_of(draws), now)) if len(past) else world.draws
+        base = truth_of(draws)
 
         def expected(row: Array) -> float:
-            inputs, here = columns(space, np.vstack([past, row])), true(row)
+            inputs, here = columns(space, np.vstack([past, row])), true(draws, row)
             truth = base._replace(tried={name: np.append(base.tried[name], here[name]) for name in names})
-            outcomes = {name: world.outcomes(name, row) for name in names}
+            outcomes = {name: world.outcomes(name, draws[name], row) for name in names}
             after = {name: inverse[name](estimators[name].after(row, outcomes[name])[0]) for name in names}
             outcomes = {name: inverse[name](outcomes[name][0]) for name in names}
             total = 0.0
             for k in range(OUTCOMES):
                 found = {name: np.append(results[name], outcomes[name][k]) for name in names}
-                penalty = self.function(truth, Data(inputs, found, {name: after[name][k] for name in names}))
-                if not is_number(penalty):
-                    raise ValueError(f"a penalty must return one finite number, not {penalty!r}")
-                total += penalty
+                total += self._call(truth, Data(inputs, found, {name: after[name][k] for name in names}))
             return total / OUTCOMES
 
         # The present penalty is the same for every candidate, so it can be left out.
         return Gain(lambda rows: -np.array([expected(row[None]) for row in rows]), past[:0], self.candidates)
+
+    def _call(self, truth: Truth, data: Data) -> float:
+        if not is_number(penalty := self.function(truth, data)):
+            raise ValueError(f"a penalty must return one finite number, not {penalty!r}")
+        return penalty

@@ -58,7 +58,9 @@ class Chain:
 
     def evenly(self, count: int) -> Array:
         """Indexes of samples that stand for the posterior with equal weights."""
-        return resampled(normalised(self.log_weights), count)
+        centred = self.scores - self.scores.mean(0)
+        order = np.argsort(centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1])  # stratifies the widest direction
+        return order[resampled(normalised(self.log_weights[order]), count)]
 
 
 def sample(log_likelihood: LogLikelihood, width: int, rng: np.random.Generator, name: str) -> Chain:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -17,13 +17,19 @@ MAX_PENDING = 256  # the latest running experiments that are taken into account
 
 
 class World:
-    """`excess` says by how much the drawn limits are broken at each row."""
+    """`excess` says by how much the drawn limits are broken at each row. `tries` is for `hardest`."""
 
     def __init__(
-        self, context: Context, posteriors: Mapping[str, Posterior], draws: Mapping[str, Draw], excess: Score
+        self,
+        context: Context,
+        posteriors: Mapping[str, Posterior],
+        draws: Mapping[str, Draw],
+        excess: Score,
+        tries: int,
     ) -> None:
         assert isinstance(context.problem.domain, Space)
         self.context, self.space, self.draws, self.excess = context, context.problem.domain, draws, excess
+        self.tries = tries
         self.known = posteriors  # without the running experiments
         self.rng = np.random.default_rng([context.seed, context.number, 1])  # leaves the search's stream alone
         self.pending = context.history.rows.array[context.pending()[-MAX_PENDING:]]
@@ -51,10 +57,21 @@ class World:
             self._posteriors[name] = self.known[name].given(self.pending, self.imagined(name), self.rng)
         return self._posteriors[name]
 
-    def outcomes(self, name: str, rows: Array, count: int = OUTCOMES) -> Array:
+    def hardest(self, names: Sequence[str], penalty: Callable[[Mapping[str, Draw]], float]) -> Mapping[str, Draw]:
+        """Among this world's draws and a few others, those with the largest present penalty.
+
+        Were the truth close to the present estimate, any noisy result would make the estimate worse, and the best
+        experiment would be the one that says least. Such draws have little to gain, and are passed over.
+        """
+        if self.tries == 1:
+            return self.draws
+        others = [{name: self.posterior(name).draw(self.rng) for name in names} for _ in range(self.tries - 1)]
+        return max([self.draws, *others], key=penalty)
+
+    def outcomes(self, name: str, draw: Draw, rows: Array, count: int = OUTCOMES) -> Array:
         """C x `count` results. Every row gets the same quantiles, so that chance doesn't decide between rows."""
         slices = np.random.default_rng(list(self.known).index(name)).permutation(count)
-        return self.known[name].simulate(self.draws[name], rows, (slices + self._offsets[name]) / count)
+        return self.known[name].simulate(draw, rows, (slices + self._offsets[name]) / count)
 
     def spread(self, count: int) -> Array:
         return spread_over(self.space, count, self.rng, self.context.history.rows.array[-count:])
@@ -66,6 +83,7 @@ class World:
     def lowering(
         self,
         name: str,
+        draw: Draw,
         estimator: Estimator,
         loss: Callable[[Array], Array],
         expected: Callable[[Array, Array], Array] | None = None,
@@ -75,11 +93,11 @@ class World:
 
         `expected` is the loss's mean for Gaussian estimates, of a given mean and deviation, which it may overwrite.
         """
-        now, draw, noise = loss(estimator.now), self.draws[name], self.known[name].noise
+        now, noise = loss(estimator.now), self.known[name].noise
 
         def score(rows: Array) -> Array:
             if expected is None or estimator.line is None:
-                return now - loss(estimator.after(rows, self.outcomes(name, rows, outcomes))).mean(1)
+                return now - loss(estimator.after(rows, self.outcomes(name, draw, rows, outcomes))).mean(1)
             slopes, mean = estimator.line(rows)
             moved = slopes * (draw.values(rows) - mean)[:, None]
             moved += estimator.now
