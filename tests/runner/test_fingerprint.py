@@ -20,12 +20,17 @@ class Net:
 def load():
     return 5
 
+def halve(x):
+    return x / 2
+
+TABLE = {"halve": halve}
+
 def unrelated():
     return 1
 
 def train(x):
     """Old words."""
-    return Net().forward(x) + load() / BATCH
+    return Net().forward(x) + load() / BATCH + TABLE["halve"](x)
 '''
 
 
@@ -57,6 +62,7 @@ EDITS = [
     ("+ load()", "- load()", ["train"]),
     ("x * 2", "x * 3", ["Net.forward"]),
     ("return 5", "return 6", ["load"]),
+    ("x / 2", "x / 4", ["halve"]),
     ("BATCH = 64", "BATCH = 32", ["BATCH"]),
 ]
 
@@ -67,3 +73,22 @@ def test_only_edits_that_can_change_a_score_count(print_of, has_source, old, new
     make = print_of if has_source else typed_at_a_prompt
     assert old in SOURCE
     assert changed_names(make(SOURCE), make(SOURCE.replace(old, new))) == changed
+
+
+def test_a_module_that_the_function_itself_imports_counts(tmp_path, monkeypatch):
+    (tmp_path / "project").mkdir()
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def train(x):
+        from project.model import score
+
+        return score(x)
+
+    def after_writing(source):
+        (tmp_path / "project" / "model.py").write_text(source)
+        return fingerprint({"train": train})
+
+    first = after_writing("def score(x): return x")
+    assert changed_names(first, after_writing('"""Scores."""\ndef score(x):\n    return x  # as it is')) == []
+    assert changed_names(first, after_writing("def score(x): return -x")) == ["project.model"]
+    assert "project" not in sys.modules

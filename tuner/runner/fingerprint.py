@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from types import CodeType, FunctionType
 from typing import Any
 
-from tuner.runner.usercode import code_objects, global_values, is_user_module, reachable
+from tuner.runner.usercode import code_objects, global_values, imported_files, is_user_module, reachable
 
 
 def fingerprint(functions: Mapping[str, Callable[..., Any]]) -> dict[str, str]:
@@ -23,6 +23,7 @@ def fingerprint(functions: Mapping[str, Callable[..., Any]]) -> dict[str, str]:
                 if value.__module__ not in trees:
                     trees[value.__module__] = _module_tree(value.__module__)
                 texts += _constants(value, trees[value.__module__])
+                texts += [(name, _bare_text(ast.parse(file.read_bytes()))) for name, file in imported_files(value)]
     return {hashlib.sha256(text.encode()).hexdigest()[:16]: name for name, text in texts}
 
 
@@ -40,8 +41,12 @@ def _function_text(code: CodeType) -> str:
     if not isinstance(node, ast.FunctionDef) or node.name != code.co_name:  # a lambda, or code typed at a prompt
         return repr([_instructions(inner) for inner in code_objects(code)])
     node.name, node.decorator_list = "_", []  # the decorator holds the space, which may change
+    return _bare_text(node)
+
+
+def _bare_text(node: ast.AST) -> str:
     for inner in ast.walk(node):
-        if isinstance(inner, ast.FunctionDef | ast.ClassDef) and ast.get_docstring(inner) is not None:
+        if isinstance(inner, ast.Module | ast.FunctionDef | ast.ClassDef) and ast.get_docstring(inner) is not None:
             inner.body = inner.body[1:]
     return ast.unparse(node)
 

@@ -57,7 +57,7 @@ def keep(driver_pid: int, command: list[str]) -> int:
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     driver = psutil.Process(driver_pid)
     ended = threading.Event()
-    worker = subprocess.Popen(command, start_new_session=True)
+    worker = subprocess.Popen(command, stdin=0, stdout=1, stderr=2, start_new_session=True)
     signal.signal(signal.SIGTERM, lambda *_: os.kill(worker.pid, signal.SIGTERM))
     threading.Thread(target=_reap, args=(worker, ended), daemon=True).start()
     with contextlib.suppress(psutil.NoSuchProcess):

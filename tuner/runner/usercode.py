@@ -7,11 +7,13 @@ import inspect
 import sys
 import sysconfig
 from collections.abc import Iterator
+from importlib.machinery import PathFinder
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 OUR_PACKAGES = {"tuner", "nas", "integrations"}
+LONGEST_TABLE = 200  # of functions or classes to choose from; a longer collection is data
 STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 
 
@@ -19,10 +21,24 @@ def is_user_module(name: str | None) -> bool:
     """True for a script, a notebook and modules that are not installed, which another machine may not have."""
     if name == "__main__" or name not in sys.modules:
         return True
-    file = getattr(sys.modules[name], "__file__", None)
-    if not file or name.partition(".")[0] in OUR_PACKAGES or not file.endswith(".py"):
+    return _is_user_file(name, getattr(sys.modules[name], "__file__", None))
+
+
+def _is_user_file(module: str, file: str | None) -> bool:
+    if not file or module.partition(".")[0] in OUR_PACKAGES or not file.endswith(".py"):
         return False
     return not file.startswith(STANDARD_LIBRARY) and not {"site-packages", "dist-packages"} & set(Path(file).parts)
+
+
+def imported_files(function: FunctionType) -> Iterator[tuple[str, Path]]:
+    """The user's modules that the function's body imports, found without importing them."""
+    for name in _operands(function, "IMPORT_NAME"):
+        places = None
+        for part in name.split("."):
+            spec = PathFinder.find_spec(part, places)
+            places = list(spec.submodule_search_locations or ()) if spec else []
+        if spec and spec.origin and _is_user_file(name, spec.origin):
+            yield name, Path(spec.origin)
 
 
 def code_objects(code: CodeType) -> Iterator[CodeType]:
@@ -32,10 +48,14 @@ def code_objects(code: CodeType) -> Iterator[CodeType]:
             yield from code_objects(constant)
 
 
-def global_values(function: FunctionType) -> dict[str, Any]:
+def _operands(function: FunctionType, *operations: str) -> list[str]:
     steps = (step for code in code_objects(function.__code__) for step in dis.get_instructions(code))
-    names = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
-    return {name: function.__globals__[name] for name in sorted(names) if name in function.__globals__}
+    return sorted({step.argval for step in steps if step.opname in operations})
+
+
+def global_values(function: FunctionType) -> dict[str, Any]:
+    names = _operands(function, "LOAD_GLOBAL", "LOAD_NAME")
+    return {name: function.__globals__[name] for name in names if name in function.__globals__}
 
 
 def references(value: Any) -> dict[str, Any]:
@@ -58,6 +78,9 @@ def references(value: Any) -> dict[str, Any]:
             if isinstance(module, ModuleType) and is_user_module(module.__name__):
                 found |= {f"{name}.{each}": vars(module)[each] for each in attributes if each in vars(module)}
         return found
+    if isinstance(value, dict | list | tuple) and len(value) <= LONGEST_TABLE:
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        return {str(key): item for key, item in items if callable(item)}
     if isinstance(value, type):
         bases = {base.__name__: base for base in value.__bases__}
         return bases | dict(vars(value)) if is_user_module(value.__module__) else {}
