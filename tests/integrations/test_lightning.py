@@ -1,0 +1,139 @@
+import subprocess
+import sys
+from fractions import Fraction
+from pathlib import Path
+
+import lightning
+import pytest
+import torch
+from lightning.pytorch.callbacks import EarlyStopping
+from torch.utils.data import DataLoader
+
+import tuner
+from integrations.lightning import CHECKPOINT_FILE, TunerCallback
+from tuner.policy import Suggestion
+from tuner.policy.random_search import Random
+from tuner.runner import StopTrial
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+class Line(lightning.LightningModule):
+    def __init__(self, lr=0.05, extra=None):
+        super().__init__()
+        self.save_hyperparameters()
+        self.weight = torch.nn.Parameter(torch.zeros(()))
+
+    def training_step(self, batch, _):
+        return ((self.weight - 3) ** 2 * batch).mean()
+
+    def validation_step(self, batch, _):
+        self.log("val/error", (self.weight - 3).abs())
+        self.log("flat", 1.0)
+
+    def on_train_epoch_end(self):
+        self.log("epochs_done", self.current_epoch + 1.0)
+
+    def configure_optimizers(self):
+        optimizer = torch.optim.SGD(self.parameters(), self.hparams.lr, momentum=0.5)
+        plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer, factor=0.8, patience=0)
+        steps = torch.optim.lr_scheduler.StepLR(optimizer, 1, 0.9)
+        return [optimizer], [steps, {"scheduler": plateau, "monitor": "flat", "strict": False}]
+
+
+def fit(model, *callbacks, epochs=6, **options):
+    quiet = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"], False)
+    batches = DataLoader(torch.ones(2))
+    trainer = lightning.Trainer(max_epochs=epochs, accelerator="cpu", callbacks=list(callbacks), **quiet, **options)
+    trainer.fit(model, batches, batches)
+    return model
+
+
+class Scripted(tuner.Trial):
+    start = 0
+
+    def __init__(self, stop_at=None):
+        super().__init__()
+        self.stop_at, self.reports = stop_at, {}
+
+    def report(self, step, metrics):
+        super().report(step, metrics)
+        self.reports[step] = self.metrics
+        if step == self.stop_at:
+            self.start, self.stop_at = step, None
+            raise StopTrial
+
+
+def test_a_paused_run_ends_exactly_as_an_unbroken_one():
+    unbroken, paused = Scripted(), Scripted(stop_at=2)
+    expected = fit(Line(), TunerCallback(unbroken, error="val/error")).weight
+    with pytest.raises(StopTrial):
+        fit(Line(), TunerCallback(paused, error="val/error"))
+    paused.reports.clear()
+    assert fit(Line(), TunerCallback(paused, error="val/error")).weight == expected
+    assert paused.reports == {step: unbroken.reports[step] for step in range(3, 7)}
+    assert [metrics["epochs_done"] for metrics in unbroken.reports.values()] == [1, 2, 3, 4, 5, 6]
+
+
+def test_only_validated_epochs_are_reported():
+    fit(Line(), TunerCallback(trial := Scripted()), check_val_every_n_epoch=3)
+    assert list(trial.reports) == [3, 6]
+
+
+def test_early_stopping_completes_a_run_with_its_last_metrics():
+    fit(Line(), TunerCallback(trial := Scripted(stop_at=3)), EarlyStopping("flat", patience=2))
+    assert trial.metrics["epochs_done"] == 3
+
+
+def test_a_checkpoint_that_would_run_code_is_not_loaded():
+    trial = Scripted(stop_at=2)
+    with pytest.raises(StopTrial):
+        fit(Line(extra=Fraction(1, 3)), TunerCallback(trial))
+    trial.reports.clear()
+    with pytest.warns(UserWarning, match="Fraction"):
+        fit(Line(), TunerCallback(trial))
+    assert list(trial.reports) == [1, 2, 3, 4, 5, 6]
+
+
+def test_a_wrong_name_lists_what_is_logged():
+    with pytest.raises(ValueError, match="val/error"):
+        fit(Line(), TunerCallback(tuner.Trial(), error="val_error"))
+
+
+class ShortRunsThenTheLast(Random):
+    def fidelity(self, context, params):
+        return {"epochs": 3}
+
+    def promote(self, context, last_resort):
+        if last_resort and len(context.history.paused) == 3:
+            return Suggestion(context.history.settings[-1].params, "train", {"epochs": 12})
+        return None
+
+
+def test_a_whole_search(tmp_path):
+    epochs_run = tmp_path / "epochs"
+
+    class Counted(Line):
+        def on_train_epoch_start(self):
+            with open(epochs_run, "a") as file:
+                print(self.hparams.lr, self.current_epoch, file=file)
+
+    space, epochs = {"lr": tuner.Float(1e-3, 0.3, log=True)}, {"epochs": tuner.Fidelity(1, 12, resumable=True)}
+
+    @tuner.tune(space=space, fidelity=epochs, minimize="error")
+    def train(trial, lr, epochs):
+        fit(Counted(lr), TunerCallback(trial, error="val/error"), epochs=epochs)
+
+    result = train.run(trials=3, method=ShortRunsThenTheLast(), store=tmp_path / "run", seed=0, progress=False)
+    assert [trial.state for trial in result.trials] == ["stopped", "stopped", "complete"]
+    lines = epochs_run.read_text().splitlines()
+    assert len(lines) == len(set(lines)) == 3 + 3 + 12  # no epoch is run twice
+    best = Line.load_from_checkpoint(result.checkpoint() / CHECKPOINT_FILE, weights_only=True)
+    assert best.weight == fit(Line(**result.best.params), epochs=12).weight
+
+
+@pytest.mark.parametrize("extra", ["lightning", "sklearn"])
+def test_a_missing_extra_names_the_install_command(extra):
+    script = f"import sys; sys.modules[{extra!r}] = None; import integrations.{extra}"
+    ran = subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    assert f"pip install 'posterior-tuner[{extra}]'" in ran.stderr
