@@ -6,7 +6,6 @@ $ARENA_DATA/supernova/davis2007.csv. All methods share the models, the estimator
 
 import argparse
 import os
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -70,7 +69,7 @@ def methods(problem):
     goal, models = problem.GOAL, problem.MODELS
     return {
         "MPS": design.MPS(goal, models),
-        "one draw": design.MPS(goal, models, draws=1),
+        **({"one draw": design.MPS(goal, models, draws=1)} if problem in (design_logistic, design_phase_map) else {}),
         "random": RandomDesign(goal, models),
         "uncertainty": Uncertainty(goal, models),
         "oracle": Oracle(goal, models, draws=1, truth=problem.truth, parameters=getattr(problem, "TRUE", {})),
@@ -107,6 +106,14 @@ def share_needed(runs, random, counts):
     return share(runs, random), *np.quantile(again, [0.1, 0.9], method="nearest")
 
 
+def report(name, counts, runs):
+    print(f"{name}, {len(runs['MPS'])} seeds: mean penalty after {counts.tolist()} experiments")
+    for label, curves in runs.items():
+        needs = "needs {:.2f} ({:.2f} to {:.2f})".format(*share_needed(curves, runs["random"], counts))
+        means = " ".join(f"{value:9.3g}" for value in curves.mean(0))
+        print(f"  {label:12}{means}   {'' if label == 'random' else needs}", flush=True)
+
+
 def plot(results, path):
     import matplotlib.pyplot as plt
 
@@ -132,22 +139,11 @@ def main():
         parser.error(f"there is no problem {unknown.pop()!r}")
     for name in args.problems:
         problem, seeds = problem_named(name), range(args.first_seed, args.first_seed + (args.seeds or SEEDS[name]))
-        counts, runs, seconds = (CHECKS * problem.EXPERIMENTS).astype(int), {}, {}
+        counts, runs = (CHECKS * problem.EXPERIMENTS).astype(int), {}
         for label, method in methods(problem).items():
-            if label == "one draw" and isinstance(problem.GOAL, design.Density):
-                continue  # this goal takes one draw anyway
-            began = time.process_time()
             with one_blas_thread():
                 runs[label] = np.array([penalties(problem, method, seed, counts) for seed in seeds])
-            seconds[label] = (time.process_time() - began) / len(seeds)
-        print(f"{name}, {len(seeds)} seeds: mean penalty after {counts.tolist()} experiments")
-        for label, curves in runs.items():
-            needs = "needs {:.2f} ({:.2f} to {:.2f})".format(*share_needed(curves, runs["random"], counts))
-            means = " ".join(f"{value:9.3g}" for value in curves.mean(0))
-            print(
-                f"  {label:12}{means}   {seconds[label]:4.1f} s a run   {'' if label == 'random' else needs}",
-                flush=True,
-            )
+        report(name, counts, runs)
         results[name] = counts, runs
     if args.plot:
         plot(results, args.plot)

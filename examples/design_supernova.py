@@ -14,7 +14,7 @@ from tuner import design
 from tuner.sheets import read_table
 
 LIGHT = 299_792.458  # km/s
-EXPERIMENTS = 100
+EXPERIMENTS = 200
 SPACE = {"hubble": tuner.Float(60, 80), "matter": tuner.Float(0, 1), "dark_energy": tuner.Float(0, 1)}
 GOAL = design.Density("log_likelihood")
 MODELS = {"log_likelihood": design.GaussianProcess(noise=0)}

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tuner.design.posterior import Draw, Estimator, Evidence, Model, Posterior
-from tuner.design.scales import LOGARITHMIC, PLAIN, Scale, peaked, spread
+from tuner.design.scales import Scale, peaked, standard
 from tuner.models import GP, Covariance, SpaceKernel, fit
 from tuner.models.draws import draw_function
 from tuner.space import Array, Space
@@ -55,12 +55,9 @@ class GaussianProcess(Model):
             raise ValueError(f"{evidence.name} is modelled with log=True, but has the result {evidence.y.min():g}")
 
         def prepared(y: Array) -> tuple[Scale, Covariance]:
-            bend = LOGARITHMIC if self.log else peaked(float(y.max())) if evidence.is_log_density else PLAIN
-            noise = self.noise
-            if noise is not None and evidence.is_log_density:
-                noise = float(bend.forward(y.max() + noise))
-            scaled = None if noise is None else noise / spread(bend.forward(y))
-            return bend.standardised(y), self.covariance(evidence.space, scaled)
+            known = self.noise or 0.0
+            scale, noise = peaked(y, known) if evidence.is_log_density else standard(y, self.log, known)
+            return scale, self.covariance(evidence.space, None if self.noise is None else noise)
 
         def fitted(rows: Array, y: Array) -> Array:
             scale, covariance = prepared(y)

@@ -172,6 +172,8 @@ class Density(Single):
         for name, dimension in space.dimensions.items():
             if dimension.when or not space.continuous[space.column[name]]:
                 raise ValueError(f"Density needs every parameter to be a Float range with no step or condition: {name}")
+        if isinstance(model := models.get(self.quantity), GaussianProcess) and model.log:
+            raise ValueError(f"{self.quantity} must be the logarithm of a likelihood already, so drop log=True")
         if space.width > MAX_DENSITY_WIDTH:
             raise ValueError(f"Density takes at most {MAX_DENSITY_WIDTH} parameters, not {space.width}")
         for name, distribution in self.prior.items():

@@ -86,8 +86,9 @@ class MPS(Method):
         return all(len(history.observed[name]) >= min(size, 3) for name in waiting)
 
     def choose(self, context: Context) -> Params | None:
-        only_optimises = all(isinstance(term, Optimum) for term in self.goal.terms)
-        world = self.world(context, quick=not only_optimises)
+        # A peak is worth locating finely. What other goals gain changes little from one setting to the next.
+        finely = all(isinstance(term, Optimum) and not term.per for term in self.goal.terms)
+        world = self.world(context, quick=not finely)
         gains = self.gains(world)
 
         def score(rows: Array) -> Array:
@@ -99,7 +100,7 @@ class MPS(Method):
         seeds = np.array([gains[k][1].seeds[rank] for rank, k in ranked]).reshape(-1, world.space.width)
         if affordable := [gain.candidates for _, gain in gains if gain.candidates]:
             return _best_of_few(world, score, seeds, min(affordable))
-        if only_optimises:
+        if finely:
             return peak(context, score, seeds=seeds)
         return world.space.maximize(score, context.rng, seeds, context.admit, context.fixed)
 

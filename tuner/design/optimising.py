@@ -51,10 +51,11 @@ class Optimum(Single):
 
         def score(rows: Array) -> Array:
             values, to_beat = value(rows), standard(rows)
-            gaps = values - np.where(np.isfinite(to_beat), to_beat, floor)
+            if np.isinf(to_beat).any():  # nothing feasible has been tried there
+                to_beat = np.where(np.isinf(to_beat), value(world.targets).min(), to_beat)
+            gaps = values - to_beat
             return np.maximum(gaps, TIE * gaps)
 
-        floor = value(world.targets).min()  # what is to be beaten while nothing feasible has been tried
         history = world.context.history
         if list(history.problem.objectives) == [self.quantity]:
             return Gain(score, world.context.seeds())

@@ -9,7 +9,7 @@ import numpy as np
 
 from tuner.space import Array
 
-KNEE = 10.0  # a log-density is modelled as it is down to about this far below its peak, where the mass lies
+KNEE = 30.0  # a log-density is modelled as it is down to about this far below its peak, well past where the mass lies
 
 
 class Scale(NamedTuple):
@@ -17,24 +17,36 @@ class Scale(NamedTuple):
     inverse: Callable[[Array], Array]
     direction: int = 1  # -1 if it reverses the order
 
-    def standardised(self, y: Array) -> Scale:
-        bent = self.forward(y)
-        centre, width = float(bent.mean()), spread(bent)
+    def shifted(self, centre: float, width: float) -> Scale:
         return Scale(lambda y: (self.forward(y) - centre) / width, lambda z: self.inverse(z * width + centre))
 
 
 PLAIN = Scale(np.asarray, np.asarray)
-LOGARITHMIC = Scale(np.log, np.exp)
 
 
-def peaked(top: float) -> Scale:
-    """Straight near `top` and logarithmic far from it, since a log-likelihood falls by thousands."""
+def standard(y: Array, log: bool, noise: float) -> tuple[Scale, float]:
+    """A scale on which the results have mean 0 and variance 1, and `noise` on it."""
+    bend = Scale(np.log, np.exp) if log else PLAIN
+    bent = bend.forward(y)
+    return bend.shifted(float(bent.mean()), spread(bent)), noise / spread(bent)
+
+
+def peaked(y: Array, noise: float) -> tuple[Scale, float]:
+    """Straight near the highest result and logarithmic far from it, since a log-likelihood falls by thousands.
+
+    Its zero, which a GP expects where it has no data, is a low result. With the mean there, experiments at the peak
+    would make every empty corner look like another peak.
+    """
+    top = float(y.max())
 
     def inverse(z: Array) -> Array:
         grown = np.exp(np.clip(z, -60.0, 60.0))
         return (grown - 1 / grown) * (KNEE / 2) + top
 
-    return Scale(lambda y: np.arcsinh((y - top) / KNEE), inverse)
+    bend = Scale(lambda y: np.arcsinh((y - top) / KNEE), inverse)
+    bent = bend.forward(y)
+    width = 1.5 * spread(bent)  # about their root mean square, seen from that zero
+    return bend.shifted(float(np.quantile(bent, 0.1)), width), noise / (KNEE * width)
 
 
 def spread(y: Array) -> float:

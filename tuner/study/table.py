@@ -144,7 +144,7 @@ def add_rows(study: Study, rows: list[Row], record: Callable[..., None]) -> list
     def claim(row: Row, done: bool) -> Evaluation | None:
         candidates = before.get((key(row.params), row.task), []) if before else []
         for e in candidates:
-            if e.done == done and (e.levels if done else e.target) == row.fidelity and (not done or _agrees(e, row)):
+            if e.done == done and (e.levels if done else e.target) == row.fidelity and _agrees(e, row):
                 candidates.remove(e)
                 return e
         return None
@@ -167,6 +167,8 @@ def add_rows(study: Study, rows: list[Row], record: Callable[..., None]) -> list
 
 
 def _agrees(evaluation: Evaluation, row: Row) -> bool:
+    if row.pending or not evaluation.done:
+        return True
     if row.error is not None or evaluation.error is not None:
         return row.error is not None and evaluation.error is not None
     return all(evaluation.metrics.get(name) == value for name, value in row.metrics.items())
