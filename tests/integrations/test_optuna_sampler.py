@@ -160,7 +160,7 @@ def test_a_failing_region_beside_the_optimum_is_left(ending):
         x, y = point(trial)
         if x > 0.7 and isinstance(ending, type):
             raise ending
-        return ending if x > 0.7 else (x - 0.65) ** 2 + (y - 0.5) ** 2
+        return ending if x > 0.7 else (x - 0.72) ** 2 + (y - 0.25) ** 2
 
     late = [t.params["x"] > 0.7 for seed in range(3) for t in run(objective, 40, seed, catch=ValueError).trials[20:]]
     assert np.mean(late) < 0.3  # the share of random trials that fail
