@@ -9,13 +9,14 @@ from tuner.models.gp import cholesky
 from tuner.space import Array, Domain
 
 SCATTER = 0.1  # variance of log cost around the model: sets how fast evidence overrides the prior
-SETTING_VARIANCE, DEPTH_VARIANCE = 0.5, 0.1  # prior variances of the coefficients
+SETTING_VARIANCE, DEPTH_VARIANCE = 2.0, 0.1  # prior variances of the coefficients
+OVERHEADS = np.array([0.0, 0.5, 0.8, 0.95])  # tried, as shares of the cheapest job
 
 
 class CostModel:
-    """Bayesian linear regression of log cost on a setting's features and on the depths of the work done.
+    """A fixed overhead, plus a part whose logarithm is linear in a setting's features and the depths of the work.
 
-    It starts from cost in proportion to every fidelity axis, and learns overheads as departures from that.
+    Before any evidence, that part is in proportion to every fidelity axis.
     """
 
     def __init__(self, domain: Domain, rows: Array, depths: Array, costs: Array) -> None:
@@ -23,19 +24,25 @@ class CostModel:
         features = domain.features(rows)
         self._width, axes = features.shape[1], depths.shape[1]
         design = np.hstack([features, _terms(depths)])
-        variance = np.repeat([SETTING_VARIANCE, 1e4, DEPTH_VARIANCE], [self._width, 1, 2 * axes])
-        floor = 1e-6 * costs.max() if costs.any() else 1.0  # a free result must not look infinitely cheap
-        target = np.log(np.maximum(costs, floor)) + depths.sum(1)
-        precision = design.T @ design + np.diag(SCATTER / variance)
-        self._weights, _ = lapack.dpotrs(cholesky(precision), design.T @ target, lower=True)
+        shrinkage = SCATTER / np.repeat([SETTING_VARIANCE, 1e4, DEPTH_VARIANCE], [self._width, 1, 2 * axes])
+        costs = np.maximum(costs, 1e-6 * costs.max() if costs.any() else 1.0)[:, None]  # nothing is quite free
+        overheads = np.maximum(OVERHEADS * (costs.min() if len(costs) else 0.0), 1e-300)
+        proportional = -depths.sum(1, keepdims=True)
+        factor = cholesky(design.T @ design + np.diag(shrinkage))
+        weights, _ = lapack.dpotrs(factor, design.T @ (np.log(costs - overheads) - proportional), lower=True)
+        errors = np.logaddexp(design @ weights + proportional, np.log(overheads)) - np.log(costs)
+        best = int((errors**2).sum(0).argmin())
+        self._weights, self._log_overhead = weights[:, best], np.log(overheads[best])
+
+    def log_costs(self, rows: Array, depths: Array) -> tuple[Array, Array]:
+        """At `depths`, which has a row for each setting or one for all, and at full fidelity."""
+        depths, weights = np.atleast_2d(depths), self._weights
+        full = self.domain.features(rows) @ weights[: self._width] + weights[self._width]
+        share = np.minimum(_terms(depths)[:, 1:] @ weights[self._width + 1 :] - depths.sum(1), 0.0)
+        return np.logaddexp(full + share, self._log_overhead), np.logaddexp(full, self._log_overhead)
 
     def log_cost(self, rows: Array, depths: Array) -> Array:
-        """`depths` has a row for each setting, or one for all."""
-        depths = np.atleast_2d(depths)
-        by_depth = _terms(depths) @ self._weights[self._width :] - depths.sum(1)
-        return self.domain.features(rows) @ self._weights[: self._width] + np.minimum(
-            by_depth, self._weights[self._width]
-        )
+        return self.log_costs(rows, depths)[0]
 
 
 def _terms(depths: Array) -> Array:

@@ -1,6 +1,7 @@
 """The covariance of results over (setting, fidelity).
 
-With k the kernel over settings, z the depths below full fidelity, and R a correlation between depths:
+With k the kernel over settings, z the depths below full fidelity, and R an exponential correlation between depths
+(a smooth one would extrapolate a learning curve's first slope with too much confidence):
 
     cov = (k(x, x') + own * [x = x']) * R(z, z') + drift(z, z') + offset,  plus noise on the diagonal
 
@@ -16,13 +17,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tuner.models.kernels import Kernel, Prior, Pullback, matern52
+from tuner.models.kernels import Kernel, Prior, Pullback
 from tuner.space import Array
 
 OFFSET = 0.25  # prior variance of the constant mean
 DRIFT = 0.1  # prior variance of the shared curve's slope in depth
-NOISE = Prior.log_normal(0.003, 2.0, 1e-6, 2.0)
-OWN = Prior.log_normal(0.02, 1.5, 1e-5, 2.0)
+NOISE = Prior.log_normal(0.003, 2.0, 1e-5, 2.0)
+REACH = 12.0  # a run on a twentieth of the work is expected to correlate about 0.8 with the full one
+OWN = Prior.log_normal(0.04, 1.5, 1e-5, 2.0)
 
 
 class Points(NamedTuple):
@@ -43,7 +45,7 @@ class Points(NamedTuple):
 class Covariance:
     """`reach` is the depth over which scores are expected to stay alike, before any evidence."""
 
-    def __init__(self, kernel: Kernel, axes: int = 0, reach: float = 4.0) -> None:
+    def __init__(self, kernel: Kernel, axes: int = 0, reach: float = REACH) -> None:
         self.kernel, self.axes = kernel, axes
         self._split = len(kernel.prior.mean)
         fidelity = [OWN, Prior.log_normal(reach, 0.7, 0.1, 1e3, axes)] if axes else []
@@ -62,7 +64,7 @@ class Covariance:
 
     def correlation(self, theta: Array, a: Array, b: Array) -> Array:
         """R between depths; the last dimension of each is the axes, and the others broadcast."""
-        return matern52((((a - b) * np.exp(-theta[self._split + 1 : -1])) ** 2).sum(-1))[0]
+        return np.exp(np.abs(a - b) @ -np.exp(-theta[self._split + 1 : -1]))
 
     def between_settings(self, theta: Array, a: Points, b: Points) -> Array:
         out = self.kernel.matrix(theta[: self._split], a.features, b.features)
@@ -75,17 +77,26 @@ class Covariance:
         between = self.between_settings(theta, a, b) if between is None else between
         if not self.axes:
             return between + OFFSET
-        out = between * self.correlation(theta, a.depths[:, None], b.depths)
-        out += _drift(a.depths) @ _drift(b.depths).T
-        return out
+        correlation, drift = self.across(theta, a.depths, b.depths)
+        return between * correlation + drift
+
+    def across(self, theta: Array, a: Array, b: Array) -> tuple[Array, Array]:
+        """R, and the drift's covariance with the offset's, between two sets of depths."""
+        return self.correlation(theta, a[:, None], b), _drift(a) @ _drift(b).T
+
+    def within_settings(self, theta: Array, a: Points) -> Array:
+        """The diagonal of `between_settings`."""
+        return self.kernel.diagonal(theta[: self._split], a.features) + (
+            math.exp(theta[self._split]) if self.axes else 0
+        )
 
     def paired(self, theta: Array, a: Points, depths: Array) -> Array:
         """Each point's covariance with its own setting at `depths`; with `a.depths`, its variance."""
-        variance = self.kernel.diagonal(theta[: self._split], a.features)
+        variance = self.within_settings(theta, a)
         if not self.axes:
             return variance + OFFSET
         shared = (_drift(a.depths) * _drift(depths)).sum(1)
-        return (variance + math.exp(theta[self._split])) * self.correlation(theta, a.depths, depths) + shared
+        return variance * self.correlation(theta, a.depths, depths) + shared
 
     def gram(self, theta: Array, a: Points) -> tuple[Array, Pullback]:
         """The covariance of noisy results, and the way to its gradient."""
@@ -100,15 +111,15 @@ class Covariance:
         between = between + own
         # Results share a few depths, so R is computed between those and spread by `member`.
         levels, member = _distinct(a.depths)
-        gaps = ((levels[:, None] - levels) * np.exp(-theta[self._split + 1 : -1])) ** 2
-        small, slope = matern52(gaps.sum(-1), True)
+        gaps = np.abs(levels[:, None] - levels) * np.exp(-theta[self._split + 1 : -1])
+        small = np.exp(-gaps.sum(-1))
         correlation, drift = member @ small @ member.T, _drift(a.depths)
         out = between * correlation + drift @ drift.T
         out.flat[:: len(out) + 1] += noise
 
         def pullback(weights: Array) -> Array:
             inner = weights * correlation
-            by_axis = np.einsum("ij,ijk->k", (member.T @ (weights * between) @ member) * slope, gaps)
+            by_axis = np.einsum("ij,ijk->k", (member.T @ (weights * between) @ member) * small, gaps)
             return np.concatenate([pull_kernel(inner), [np.vdot(inner, own)], by_axis, [noise * weights.trace()]])
 
         return out, pullback
@@ -124,3 +135,8 @@ def _distinct(depths: Array) -> tuple[Array, Array]:
 def _drift(depths: Array) -> Array:
     constant = np.full((len(depths), 1), math.sqrt(OFFSET))
     return np.concatenate([constant, depths * math.sqrt(DRIFT), depths**2 * (math.sqrt(DRIFT) / 4)], axis=1)
+
+
+def drift_variance(depths: Array) -> Array:
+    squared = depths**2
+    return OFFSET + DRIFT * (squared + squared**2 / 16).sum(1)

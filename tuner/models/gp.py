@@ -7,7 +7,7 @@ import copy
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from tuner.models.covariance import Covariance, Points
+from tuner.models.covariance import Covariance, Points, drift_variance
 from tuner.space import Array
 
 MIN_VARIANCE = 1e-12  # rounding can take a variance below zero
@@ -30,6 +30,7 @@ class GP:
         self.covariance, self.theta, self.points = covariance, theta, points
         self.noise = covariance.noise(theta)
         self.whitener, _ = lapack.dtrtri(cholesky(covariance.gram(theta, points)[0]), lower=True, overwrite_c=True)
+        self._last_towards: tuple[bytes, tuple[Array, Array]] | None = None
         self._observe(y)
 
     def _observe(self, y: Array) -> None:
@@ -80,12 +81,23 @@ class GP:
 
     def look_ahead(self, rows: Array, depths: Array) -> tuple[Array, Array, Array]:
         """The mean and deviation at full fidelity, and how far a result at `depths` would move that mean (its sd)."""
-        top = self.covariance.points(rows)
-        low = top.at(np.atleast_2d(depths))
-        between = self.covariance.between_settings(self.theta, top, self.points)
-        cross = self.cross(top, between)
+        covariance, points, depths = self.covariance, self.covariance.points(rows), np.atleast_2d(depths)
+        correlation, drift = self._towards(depths)
+        between = covariance.between_settings(self.theta, points, self.points)
+        cross = between * correlation[0, :-1] + drift[0, :-1]
         mean = cross @ self.weights
-        white_top, white_low = self.whiten(cross), self.whiten(self.cross(low, between))
-        shared = self.covariance.paired(self.theta, top, low.depths) - np.einsum("ij,ij->i", white_top, white_low)
-        move = np.abs(shared) / np.sqrt(self._variance(low, white_low) + self.noise)
-        return mean, np.sqrt(self._variance(top, white_top)), np.maximum(move, MIN_VARIANCE)
+        top, low = self.whiten(cross), self.whiten(between * correlation[1:, :-1] + drift[1:, :-1])
+        within = covariance.within_settings(self.theta, points)
+        variance_top = within + drift[0, -1] - np.einsum("ij,ij->i", top, top)
+        variance_low = within + drift_variance(depths) - np.einsum("ij,ij->i", low, low)
+        shared = within * correlation[1:, -1] + drift[1:, -1] - np.einsum("ij,ij->i", top, low)
+        move = np.abs(shared) / np.sqrt(np.maximum(variance_low, 0.0) + self.noise)
+        return mean, np.sqrt(np.maximum(variance_top, MIN_VARIANCE)), np.maximum(move, MIN_VARIANCE)
+
+    def _towards(self, depths: Array) -> tuple[Array, Array]:
+        """`Covariance.across` from (full fidelity, `depths`) to (the data, full fidelity). A search asks repeatedly."""
+        if self._last_towards is None or self._last_towards[0] != depths.tobytes():
+            top = np.zeros((1, self.covariance.axes))
+            ends = np.concatenate([top, depths]), np.concatenate([self.points.depths, top])
+            self._last_towards = depths.tobytes(), self.covariance.across(self.theta, *ends)
+        return self._last_towards[1]

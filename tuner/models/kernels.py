@@ -94,8 +94,8 @@ class SpaceKernel:
         self._numbers = int((~space.categorical[owners]).sum())  # these features come first
         self._trend_owner = np.concatenate([self.owner, self.owner[: self._numbers]])
         # Distances grow with the root of the dimension, and so must the length-scales that we expect.
-        scales = Prior.log_normal(0.35 * math.sqrt(max(self.inputs, 1)), 1.0, 0.02, 100.0, self.inputs)
-        scales.mean[space.categorical[columns]] += math.log(2.0)  # a changed choice is a whole unit away
+        scales = Prior.log_normal(0.4 * math.sqrt(max(self.inputs, 1)), 1.0, 0.02, 100.0, self.inputs)
+        scales.mean[space.categorical[columns]] += math.log(2.5)  # a changed choice is a whole unit away
         priors = [scales, Prior.log_normal(1.0, 1.0, 0.02, 50.0)]
         self.prior = Prior.join([*priors, Prior.log_normal(0.3, 1.5, 1e-3, 100.0)] if trend else priors)
 

@@ -9,8 +9,8 @@ import numpy as np
 from tuner.models.gp import GP
 from tuner.space import Array
 
-BENDS = (0.1, 0.5, 2.5, 25.0)  # from nearly a logarithm to nearly a straight line
-FIRST_BEND = 0.5  # until there is evidence: losses usually have a long bad tail
+BENDS = (0.15, 0.6, 2.5, 25.0)  # from nearly a logarithm to nearly a straight line
+FIRST_BEND = 2.5  # until there is evidence; a sharper one makes small gaps between the best look important
 OUTLIER = 3.0  # warped values this far past the upper quartile, in gaps from best to that quartile, are clipped
 
 
@@ -64,7 +64,7 @@ def likeliest_bend(gp: GP, y: Array, limit: float | None = None) -> float:
     def evidence(bend: float) -> float:
         warp = Warp.of(y, bend, limit)
         white = gp.whitener @ warp(y)
-        doubt = 0.5 * np.log(bend / FIRST_BEND) ** 2
+        doubt = 2 * np.log(bend / FIRST_BEND) ** 2
         return float(warp.log_slope(y) - 0.5 * len(y) * np.log(white @ white + 1e-12) - doubt)
 
     return max(BENDS, key=evidence)

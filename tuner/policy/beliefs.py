@@ -17,8 +17,8 @@ from tuner.space import Array
 from tuner.space.dimensions import is_number
 
 MAX_RESULTS = 320  # in one model, which bounds the time of a suggestion however long the history
-REFIT_GROWTH = 0.15  # hyper-parameters barely move until the data have grown by about this share
-CONSTRAINT_REACH = 30.0  # limits are mostly on size or speed, which training longer doesn't change
+REFIT_GROWTH = 0.2  # hyper-parameters barely move until the data have grown by about this share
+CONSTRAINT_REACH = 100.0  # limits are mostly on size or speed, which training longer doesn't change
 
 Memory = dict[str, Any]  # JSON values that a policy carries from one suggestion to the next; stored with each job
 T = TypeVar("T")
@@ -60,7 +60,19 @@ class Beliefs:
             for levels, metrics in history.sightings(evaluation)
             if is_number(metrics.get(metric))
         ]
-        return np.vstack([table, live]) if live else table
+        table = np.vstack([table, live]) if live else table
+        return table[~table[:, 2:].any(1)] if self.full_only and metric in self.problem.objectives else table
+
+    @property
+    def full_only(self) -> bool:
+        return "full only" in self.memory
+
+    def forget_cheap_runs(self) -> None:
+        """From now on, objectives are modelled from results at full fidelity alone."""
+        for metric in self.problem.objectives:
+            self.memory.pop(f"metric {metric}", None)
+        self.memory["full only"] = True
+        self._cache.clear()
 
     def of(self, metric: str) -> Belief | None:
         """None until the metric has a result."""

@@ -42,6 +42,7 @@ class Context:
     time_used: float | None = None  # as a share
     must_guess: bool = False  # whether there is no time left to consult a model
     hints: list[Params] = field(default_factory=list)  # settings that did well in related runs, best first
+    scratch: dict[str, Any] = field(default_factory=dict)  # for what a method works out once in one decision
 
     @property
     def problem(self) -> Problem:

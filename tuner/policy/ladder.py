@@ -22,6 +22,7 @@ class Ladder:
         stages = [rise | steps[0] for rise in rises] + [rises[-1] | step for step in steps[1:]]
         self.stages: list[Levels] = [{name: stage[name] for name in problem.axes} for stage in stages]
         self.depths = np.array([problem.depths(stage) for stage in self.stages])
+        self.dead_ends = np.array([problem.plain(s) != problem.plain(problem.top) for s in self.stages])
 
     def above(self, levels: Levels | None) -> range:
         """The stages that a run at `levels` has not reached; all of them for a new setting."""

@@ -17,6 +17,8 @@ from tuner.space import Domain, Params, Problem, Space
 from tuner.space.dimensions import is_number
 from tuner.space.problem import Levels
 
+FIRST_DESIGN = 3  # with good priors, a model chooses better than a larger design does, in any dimension
+
 
 @dataclass(frozen=True, kw_only=True)
 class Method:
@@ -26,7 +28,7 @@ class Method:
     them up again (`promote`). Screening by side tasks and the first design are shared.
     """
 
-    first_design: int | None = None  # results to gather before trusting a model; by default from the dimension
+    first_design: int | None = None  # results to gather before trusting a model
     # Seconds of thinking allowed for each second, or unit of cost, of evaluating. Past that, models keep their last
     # fit. Any finite value makes suggestions depend on the clock, so a seed no longer repeats a run.
     gamma: float = math.inf
@@ -35,7 +37,9 @@ class Method:
     def __post_init__(self) -> None:
         if not (self.gamma == math.inf or (is_number(self.gamma) and self.gamma >= 0)):
             raise ValueError(f"gamma must be a number, 0 or more, not {self.gamma!r}")
+
     needs_objective: ClassVar[bool] = True
+    caution: ClassVar[float] = 0.0  # standard deviations that `recommend` adds to each expected score
 
     def check(self, problem: Problem) -> None:
         """Raise ValueError if the method can't serve this problem."""
@@ -86,7 +90,7 @@ class Method:
         return Suggestion(params, task, self.fidelity(context, params) if task == context.problem.main else {})
 
     def design_size(self, problem: Problem) -> int:
-        return self.first_design or min(3 + problem.domain.width // 3, 8)
+        return self.first_design or FIRST_DESIGN
 
     def is_informed(self, context: Context) -> bool:
         """Whether the first design is done. While nothing but rejections or failures come back, models steer."""

@@ -14,7 +14,7 @@ from tuner.space import Array, Params
 ROUNDS = 16  # of refinement: the best point often lies on a limit, and is reached by creeping along it
 
 
-def recommend(context: Context, probability: float, rounds: int = ROUNDS) -> Params | None:
+def recommend(context: Context, probability: float, rounds: int = ROUNDS, caution: float = 0.0) -> Params | None:
     """The best expected first objective among settings at least this likely to be feasible; else the likeliest."""
     belief = context.beliefs.of(next(iter(context.problem.objectives)))
     if belief is None:
@@ -23,7 +23,8 @@ def recommend(context: Context, probability: float, rounds: int = ROUNDS) -> Par
 
     def score(rows: Array) -> Array:
         shortfall = feasible(rows) - math.log(probability)
-        return np.where(shortfall >= 0, -belief.gp.mean(rows), shortfall - 1e3)
+        mean, sd = belief.gp.predict(rows) if caution else (belief.gp.mean(rows), 0.0)
+        return np.where(shortfall >= 0, -mean - caution * sd, shortfall - 1e3)
 
     def admit(params: Params) -> bool:
         setting = history.find(params)

@@ -10,7 +10,7 @@ import numpy as np
 
 from tuner.space.dimensions import is_number
 
-RUNG_RATIO = 3.5  # between the levels where a run is judged: closer rungs decide on too little news
+RUNG_RATIO = 3.0  # between the levels where a run is judged: restarts on the way up then add half a training
 
 
 class Fidelity:

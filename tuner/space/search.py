@@ -44,7 +44,7 @@ def spread(
     if not len(taken):
         rows = space.from_unit(np.where(space.categorical, points, 0.4 + 0.2 * points), fixed)
     else:
-        rows = space.from_unit(np.where(space.categorical, points, 0.1 + 0.8 * points), fixed)
+        rows = space.from_unit(np.where(space.categorical, points, 0.15 + 0.7 * points), fixed)
         gaps = ((space.features(rows)[:, None] - space.features(taken[-64:])) ** 2).sum(2).min(1)
         rows = rows[np.argsort(-gaps, kind="stable")]
     return _first(space, rows, admit, fixed) or draw(space, rng, admit, fixed)

@@ -15,6 +15,7 @@ from tuner.space.domain import Admit, Array, Domain, Params, Score
 from tuner.space.values import from_json, to_json
 
 MAX_PARAMETERS = 2_000  # far past where any model learns from a few hundred results
+_MAX_STRETCH = 100.0  # two decades; a range's floor, such as 1e-8, is often arbitrary
 _ARC = math.pi / 2  # the angle that a conditional number's range covers in `features`
 
 
@@ -45,6 +46,9 @@ class Space(Domain):
         self._stepped = np.array([i for i, _ in stepped], int)
         self._grids = np.array([(d.origin, d.span, d.low, d.step, d.count, d.log) for _, d in stepped], float).T
 
+        ratios = np.array([d.high / d.low if isinstance(d, Float) and not d.log and d.low > 0 else 1.0 for d in dims])
+        self._stretched = np.flatnonzero(ratios >= 10)
+        self._stretch = np.minimum(ratios[self._stretched], _MAX_STRETCH)
         conditional = np.array([bool(d.when) for d in dims])
         self._plain = np.flatnonzero(~self.categorical & ~conditional)
         self._arcs = np.flatnonzero(~self.categorical & conditional)
@@ -144,8 +148,12 @@ class Space(Domain):
         """Coordinates in which distance means something; `feature_owner` gives each one's parameter.
 
         All choices are equally far apart. A conditional number lies on an arc around "inactive", so that
-        being switched off is equally far from each of its values.
+        being switched off is equally far from each of its values. A positive range that spans a factor of ten on a
+        linear scale is taken halfway to a log scale, since its small values usually differ the most.
         """
+        if self._stretched.size:
+            rows, u = rows.copy(), rows[:, self._stretched]
+            rows[:, self._stretched] = (u + np.log1p(np.maximum(u, 0) * self._stretch) / np.log1p(self._stretch)) / 2
         if self._plain.size == self.width:
             return rows - 0.5
         parts = [rows[:, self._plain] - 0.5]

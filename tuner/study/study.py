@@ -390,7 +390,7 @@ class Study:
             # On a copy of the fit state, so that looking doesn't change later suggestions.
             beliefs = self.method.make_beliefs(self.history, dict(self._ledger.memory))
             context = Context(self.history, beliefs, self.seed, self._ledger.next_number, fixed=self._checked(fixed))
-            if (params := recommend(context, probability)) is None:
+            if (params := recommend(context, probability, caution=self.method.caution)) is None:
                 raise TunerError("there is nothing to recommend before the first result")
             return dict(params)
 
