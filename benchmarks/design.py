@@ -21,7 +21,6 @@ from tuner.design.posterior import Draw
 from tuner.study.threads import one_blas_thread
 
 SEEDS = {"logistic": 24, "supernova": 8, "electrolyte": 8, "phase_map": 12}
-LABELS = ["MPS", "one draw", "random", "uncertainty", "oracle"]
 CHECKS = np.array([0.125, 0.25, 0.375, 0.5, 0.75, 1.0])  # shares of the experiments at which the penalty is taken
 
 
@@ -69,7 +68,6 @@ def methods(problem):
     goal, models = problem.GOAL, problem.MODELS
     return {
         "MPS": design.MPS(goal, models),
-        **({"one draw": design.MPS(goal, models, draws=1)} if problem in (design_logistic, design_phase_map) else {}),
         "random": RandomDesign(goal, models),
         "uncertainty": Uncertainty(goal, models),
         "oracle": Oracle(goal, models, draws=1, truth=problem.truth, parameters=getattr(problem, "TRUE", {})),
@@ -96,10 +94,10 @@ def experiments_to_reach(target, counts, curve):
 
 
 def share_needed(runs, random, counts):
-    """Of the experiments, for the mean penalty to reach random design's last; and its 10% and 90% over resamples."""
+    """Of the experiments, for the mean penalty to reach random design's lowest; and its 10% and 90% over resamples."""
 
     def share(own, other):
-        return experiments_to_reach(other[:, -1].mean(), counts, own.mean(0)) / counts[-1]
+        return experiments_to_reach(other.mean(0).min(), counts, own.mean(0)) / counts[-1]
 
     rng = np.random.default_rng(0)
     again = [share(rng.choice(runs, len(runs)), rng.choice(random, len(random))) for _ in range(1000)]
@@ -121,7 +119,7 @@ def plot(results, path):
     figure, (panels,) = plt.subplots(1, len(results), figsize=size, layout="constrained", squeeze=False)
     for axes, (name, (counts, runs)) in zip(panels, results.items()):
         for label, curves in runs.items():
-            axes.semilogy(counts, curves.mean(0), ".-", label=label, color=f"C{LABELS.index(label)}")
+            axes.semilogy(counts, curves.mean(0), ".-", label=label)
         axes.set(title=name, xlabel="experiments")
     panels[0].set_ylabel("mean penalty")
     panels[0].legend(fontsize=8)

@@ -4,7 +4,7 @@ Run `python examples/design_logistic.py`; it writes design_logistic.png.
 """
 
 import numpy as np
-from scipy import optimize, stats
+from scipy import stats
 
 import tuner
 from tuner import design
@@ -33,15 +33,9 @@ def measure(params, rng):
 
 
 def penalty(study):
-    """The summed squared relative errors of a least-squares fit, which the prior keeps finite."""
-    x, y = np.array([(trial.params["x"], trial.metrics["y"]) for trial in study.result().trials]).T
-    mean, sd = np.array([prior.args for prior in PRIOR.values()]).T
-
-    def residuals(p):
-        return np.append((curve(x, *p) - y) / NOISE, (p - mean) / sd)
-
-    start = min(([*mean[:2], c] for c in np.linspace(0, 10, 41)), key=lambda p: (residuals(p) ** 2).sum())
-    return float(((optimize.least_squares(residuals, start).x / list(TRUE.values()) - 1) ** 2).sum())
+    """The summed squared relative errors of the posterior means."""
+    samples = study.findings.parameters("y")
+    return float(sum((samples[name].mean() / value - 1) ** 2 for name, value in TRUE.items()))
 
 
 def plot(study, path):

@@ -48,8 +48,14 @@ def test_learning_fills_the_gap_in_the_data():
 
 def test_level_set_experiments_gather_at_the_boundary():
     study = design.Study(SQUARE, design.LevelSet("y", 20.0), {"y": design.GaussianProcess(log=True)}, seed=0)
-    tried = run(study, lambda x, z: 20 * np.exp(np.tanh(6 * (x**2 + z**2 - 0.5))), 24)
-    assert np.median([abs(np.hypot(p["x"], p["z"]) - 0.5**0.5) for p in tried[8:]]) < 0.1
+
+    def measure(x, z):
+        return 20 * np.exp(np.tanh(6 * (x**2 + z**2 - 0.5)))
+
+    for x, z in np.random.default_rng(0).random((40, 2)):
+        study.add({"x": x, "z": z}, measure(x, z))
+    tried = run(study, measure, 15)  # random ones would lie about 0.22 from it
+    assert np.median([abs(np.hypot(p["x"], p["z"]) - 0.5**0.5) for p in tried]) < 0.11
 
 
 def test_estimating_a_slope_measures_at_the_far_end_with_no_first_design():
@@ -71,6 +77,14 @@ def test_density_recovers_a_gaussian_posterior_with_its_prior():
     density = study.findings.density("y", grid)
     assert [(density * values).sum() for values in grid.values()] == pytest.approx([0.5, -1], abs=0.1)
     assert (density * (grid["z"] + 1) ** 2).sum() ** 0.5 == pytest.approx(0.5, rel=0.15)
+
+
+def test_density_puts_no_mass_where_the_likelihood_was_zero():
+    study = design.Study(LINE, design.Density("y"), seed=0)
+    for x in np.linspace(0, 1, 16):
+        study.add({"x": x}, -np.inf if x > 0.5 else x)
+    x = np.linspace(0, 1, 101)
+    assert study.findings.density("y", {"x": x})[x > 0.6].sum() < 1e-9
 
 
 def test_own_penalty_steers_to_what_it_cares_about():

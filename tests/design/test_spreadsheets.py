@@ -131,8 +131,8 @@ def test_tasks_and_fidelities_make_a_round_trip(ask):
         constraints.size.at_most = 5
         fidelity.hours.levels = [1, 8]
         space.x = { type = "float", low = 0, high = 1 }"""
-    first, second = rows(ask("x,hours,task,loss,size\n0.25,,measure,,3\n0.75,,measure,,9\n", problem=problem))
-    assert (first["x"], first["task"], second["task"]) == ("0.25", "train", "measure") and first["hours"] in "18"
+    first, second = rows(ask("x,hours,task,loss,size\n0.2512345,,measure,,3\n0.75,,measure,,9\n", problem=problem))
+    assert (first["x"], first["task"], second["task"]) == ("0.2512345", "train", "measure") and first["hours"] in "18"
     running = "x,hours,task,loss,size\n0.25,,measure,,3\n0.25,8,train,,\n"
     assert [row["task"] for row in rows(ask(running, problem=problem))] == ["measure"] * 2
 

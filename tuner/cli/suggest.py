@@ -30,42 +30,54 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from tuner.cli.problem_file import read_problem
-    from tuner.sheets import read_table, to_csv
+    from tuner.sheets import to_csv
     from tuner.space import Space
     from tuner.study import Study
-    from tuner.study.table import TASK, columns_of
+    from tuner.study.table import TASK
 
     if not 1 <= args.n <= MAX_SUGGESTIONS:
         raise ValueError(f"-n must be from 1 to {MAX_SUGGESTIONS:,}, not {args.n}")
-    # A row can't say where its run started, so every run starts afresh.
-    study = Study(**read_problem(args.problem) | {"pause": False})
+    options = read_problem(args.problem)
+    options["pause"] = False  # a row can't say where its run started, so every run starts afresh
+    study = Study(**options)
     problem, space = study.problem, study.problem.domain
     assert isinstance(space, Space)
     fixed = dict(_fixed(text, space) for text in args.fixed)
     exists = Path(args.results).exists()
     pending = study.add_table(args.results, cost=args.cost, strict=not args.allow_outside) if exists else []
-    finished = len(study.history.finished)
+    finished, known = len(study.history.finished), len(study.history.settings)
     jobs = study.ask(args.n, fixed=fixed)
 
-    header = names = [*space.names, *problem.axes, *([TASK] if problem.side_tasks else [])]
+    names = [*space.names, *problem.axes, *([TASK] if problem.side_tasks else [])]
+    layout = [(name, name) for name in names]
     if args.all_columns:
-        table = read_table(args.results, columns_of(problem)) if exists else None
-        own = {table.index(name): name for name in names if name in table} if table is not None else {}
-        written = list(table.header) if table is not None and table.header else [*names, *problem.task_of]
-        absent = [name for name in names if name not in own.values()] if own else []
-        header, names = written + absent, [own.get(k, "") for k in range(len(written))] + absent if own else written
+        layout = _layout_of(args.results if exists else None, names, list(problem.task_of))
     rows = []
     for job in jobs:
-        values = {name: _rounded(v, space.dimensions[name]) for name, v in job.params.items()} | fixed
-        values = {TASK: job.task} | {name: values[name] for name in job.params} | job.fidelity
-        rows.append([values.get(name) for name in names])
-    sys.stdout.write(to_csv(header, rows))
+        values = {TASK: job.task} | job.params | job.fidelity
+        if job.setting >= known:  # a setting from the table must come back as it was written
+            values |= {name: _rounded(v, space.dimensions[name]) for name, v in job.params.items() if name not in fixed}
+        rows.append([values.get(name) for _, name in layout])
+    sys.stdout.write(to_csv([heading for heading, _ in layout], rows))
 
     state = f"{finished} finished, {len(pending)} pending" if exists else "no such file, so the design starts afresh"
     print(f"{args.results}: {state}.", file=sys.stderr)
     if len(jobs) < args.n:
         print(f"Only {len(jobs)} untried settings were left; repeats = true allows more.", file=sys.stderr)
     return 0
+
+
+def _layout_of(path: str | None, names: list[str], metrics: list[str]) -> list[tuple[str, str]]:
+    """The table's headings, each with the name that goes under it, if any; then the columns that it lacks."""
+    from tuner.sheets import read_table
+
+    layout, lacking = [], names + metrics
+    if path is not None:
+        table = read_table(path, lacking)
+        placed = {table.index(name): name for name in names if name in table}
+        layout = [(heading, placed.get(position, "")) for position, heading in enumerate(table.header)]
+        lacking = [name for name in lacking if name not in table]
+    return layout + [(name, name) for name in lacking]
 
 
 def _fixed(text: str, space: Space) -> tuple[str, Any]:

@@ -13,11 +13,16 @@ from tuner.design.points import allowed
 from tuner.design.posterior import Columns, Sampled
 from tuner.design.sampler import SAMPLES, Mixing
 from tuner.design.weights import normalised
+from tuner.policy.feasibility import log_feasible
 from tuner.space import Array, Float
 
 Settings = Sequence[Mapping[str, Any]] | Mapping[str, Any]  # a list of settings, or values for each parameter
 BLOCK = 1024  # settings predicted at a time, so that memory doesn't grow with a fine grid
 Z95 = 1.96
+
+
+def _blocks(rows: Array) -> list[Array]:
+    return [rows[start : start + BLOCK] for start in range(0, len(rows), BLOCK)]
 
 
 class Prediction(NamedTuple):
@@ -40,8 +45,7 @@ class Findings:
 
     def _predict(self, quantity: str, rows: Array) -> list[Array]:
         posterior = self._knowledge.posterior(quantity)
-        blocks = [posterior.predict(rows[start : start + BLOCK]) for start in range(0, len(rows), BLOCK)]
-        mean, sd = np.hstack([np.zeros((2, 0)), *blocks])
+        mean, sd = np.hstack([np.zeros((2, 0)), *map(posterior.predict, _blocks(rows))])
         return [posterior.scale.inverse(mean + k * sd) for k in (0, -Z95, Z95)]
 
     def density(self, quantity: str, settings: Settings) -> Array:
@@ -51,7 +55,12 @@ class Findings:
             raise ValueError(f"the goal has no Density({quantity!r})")
         rows, shape = self._rows(settings)
         log_density = self._predict(quantity, rows)[0] + goals[0].log_prior(self._space, rows)
-        return normalised(np.where(allowed(self._space, rows), log_density, -np.inf)).reshape(shape)
+        possible = allowed(self._space, rows)
+        # A log-likelihood of minus infinity fails its trial, so the model of failure knows where there is no mass.
+        if any(e.metrics.get(quantity) == -np.inf for e in self._knowledge.history.finished):
+            works = log_feasible(self._knowledge, metrics=())
+            possible &= np.concatenate([works(block) for block in _blocks(rows)]) > np.log(0.5)
+        return normalised(np.where(possible, log_density, -np.inf)).reshape(shape)
 
     def parameters(self, quantity: str) -> Columns:
         """Posterior samples of each unknown in the quantity's Law."""

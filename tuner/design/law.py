@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -149,14 +148,15 @@ class Law(Model):
 
 
 def _by_score(distribution: Any) -> Callable[[Array], Array]:
-    """Quantiles by normal score. A table is 30 times faster to ask than SciPy, and bends the prior by about 1e-4."""
+    """Quantiles by normal score. From a table, since asking SciPy at each step would double the sampler's time."""
     if _is_discrete(distribution):
         return lambda z: distribution.ppf(ndtr(np.clip(z, -8.0, 8.0)))
     tails = ndtr(-SCORES)
     with warnings.catch_warnings(action="ignore"):  # far tails overflow, and are left out
         values = np.concatenate([distribution.ppf(tails[:0:-1]), distribution.isf(tails)])
     scores, sound = np.concatenate([-SCORES[:0:-1], SCORES]), np.isfinite(values)
-    return partial(np.interp, xp=scores[sound], fp=values[sound])
+    scores, values = scores[sound], values[sound]
+    return lambda z: np.interp(z, scores, values)
 
 
 def _leading(samples: Array, like: Array) -> Array:

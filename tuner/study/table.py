@@ -81,7 +81,7 @@ class _Reader:
 
     def rows(self, index: int) -> Iterator[Row]:
         problem, awaited = self.problem, self.tasks[index]
-        found = {name: cells[index] for name, cells in self.results.items() if cells[index] is not None}
+        found: Metrics = {name: cells[index] for name, cells in self.results.items() if cells[index] is not None}
         if not found and all(self.cells[name][index] is None for name in self.space.names):
             return  # only notes
         params, tasks = self._params(index), [*problem.side_tasks, problem.main]
