@@ -65,6 +65,7 @@ class Driver:
         if trials is not None and (not isinstance(trials, Integral) or isinstance(trials, bool) or trials < 1):
             raise ValueError(f"trials must be a whole number of at least 1, not {trials!r}")
         self.trials, self.time = trials, parse_duration(time)
+        self.reserve = 0.0  # seconds of `time` that the caller keeps for work of its own after the run
         self.timeout = parse_duration(timeout, "timeout")
         self.synchronous, self.alone, self.tasks = synchronous, alone, list(functions)
         self.callbacks = [callbacks] if callable(callbacks) else list(callbacks)
@@ -86,7 +87,7 @@ class Driver:
 class _Run:
     def __init__(self, driver: Driver, study: Study, folder: Path) -> None:
         self.driver, self.study, self.crew, self.display = driver, study, driver.crew, driver.display
-        self.clock = Clock(driver.time, study.notes.get(TIME_NOTE, 0.0))
+        self.clock = Clock(driver.time and driver.time - driver.reserve, study.notes.get(TIME_NOTE, 0.0))
         self.status = Status(study, self.clock, driver.trials, resumed=study.trained > 0)
         self.running = self.status.running
         alone = study.problem.side_tasks if driver.alone is None else driver.alone
@@ -145,6 +146,8 @@ class _Run:
             return False
         total = format_duration(self.clock.limit or 0)
         self.stop_reason = f"The time, {total} in all on this store, is used up. Give a larger time= to go on."
+        if self.driver.reserve:
+            self.stop_reason = f"The search has had its {total} of the time."
         return True
 
     def _why_over(self) -> str:

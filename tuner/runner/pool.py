@@ -47,7 +47,7 @@ class Pool(Protocol):
 
 class LocalPool:
     def __init__(self, slots: Sequence[Slot], threads: int, first: int = 0) -> None:
-        self._slots, self._threads, self._first = slots, threads, first
+        self.slots, self.threads, self._first = slots, threads, first
         self._workers: dict[int, Supervisor] = {}
         self._lock = threading.Lock()
         self._stopped = False
@@ -63,14 +63,14 @@ class LocalPool:
                     except OSError as error:  # out of memory, disk or open files
                         emit(worker, Gone(f"It could not be started: {error}", fatal=True))
 
-            slot = self._slots[index]
+            slot = self.slots[index]
             name = f"{self._first + index} ({slot.device})"
             with self._lock:
                 if not self._stopped:
-                    self._workers[index] = Supervisor(name, slot, self._threads, parcel, scratch, relay)
+                    self._workers[index] = Supervisor(name, slot, self.threads, parcel, scratch, relay)
 
         self._stopped = False
-        for index in range(len(self._slots)):
+        for index in range(len(self.slots)):
             spawn(index)
 
     def stop(self) -> None:
