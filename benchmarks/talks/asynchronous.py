@@ -9,7 +9,7 @@ from benchmarks.talks.functions import HARTMANN_MINIMUM, cube, hartmann, vector
 from benchmarks.talks.harness import Panel, best_so_far, main
 from benchmarks.talks.simulation import simulate
 
-WORKERS, DURATION = 8, 12
+WORKERS, DURATION = 8, 7
 RUN_TIMES = {  # each with a mean of 1
     "constant": lambda rng: 1.0,
     "uniform": lambda rng: rng.uniform(0, 2),
@@ -17,18 +17,26 @@ RUN_TIMES = {  # each with a mean of 1
 }
 
 
-def run(run_time, contender, seed):
-    (method, synchronous), rng = contender, np.random.default_rng([1, seed, 1])
-    study = tuner.Study(cube(6), minimize="y", method=method, seed=seed)
+def run(run_time, synchronous, seed):
+    rng = np.random.default_rng([1, seed, 1])
+    study = tuner.Study(cube(6), minimize="y", method="ts", seed=seed)
     done = simulate(study, lambda job: (hartmann(vector(job.params)), run_time(rng)), DURATION, WORKERS, synchronous)
     least = HARTMANN_MINIMUM[6]
     return best_so_far([(now, y - least) for now, _, y in done], -least, evaluations=len(done))
 
 
 def panels():
-    contenders = {"asynchronous ts": ("ts", False), "synchronous ts": ("ts", True), "asynchronous ei": ("ei", False)}
+    contenders = {"asynchronous": False, "synchronous": True}
     return [
-        Panel(f"{name} run times", "time, in mean run times", "regret", DURATION, partial(run, draw), contenders)
+        Panel(
+            f"{name} run times",
+            "time, in mean run times",
+            "regret",
+            DURATION,
+            partial(run, draw),
+            contenders,
+            log=False,
+        )
         for name, draw in RUN_TIMES.items()
     ]
 

@@ -18,8 +18,8 @@ SECONDS, DURATION, CHECKS = {"f": 0.0, "c1": 0.02, "c2": 0.6}, 9.0, 8
 
 
 @patch("tuner.study.thinking.perf_counter", time.process_time)  # so that other load on the machine doesn't count
-def run(gamma, seed):
-    study, counts = toy_study(PESC(gamma=gamma, costs=SECONDS), seed, TASKS), Counter()
+def run(settings, seed):
+    study, counts = toy_study(PESC(**settings, costs=SECONDS), seed, TASKS), Counter()
     times, gaps = [0.0], [WORST - TOY_OPTIMUM]
     while times[-1] < DURATION:
         job = study.ask()
@@ -33,7 +33,8 @@ def run(gamma, seed):
 
 
 def panels():
-    contenders = {f"gamma = {gamma:g}": gamma for gamma in (math.inf, 1, 0.1, 0)}
+    contenders = {f"gamma = {gamma:g}": {"gamma": gamma} for gamma in (math.inf, 1, 0.1, 0)}
+    contenders["gamma = 0.1, strict"] = {"gamma": 0.1, "strict": True}
     return [Panel("timed toy problem", "seconds", "utility gap", DURATION, run, contenders)]
 
 

@@ -12,11 +12,12 @@ from tuner.methods.modelled import objective
 from tuner.policy import Context, Suggestion
 from tuner.policy.feasibility import log_feasible
 from tuner.policy.recommend import recommend
-from tuner.policy.refine import peak
+from tuner.policy.refine import ROUNDS, peak
 from tuner.policy.screening import next_task
 from tuner.space import Array, Params, Score
 
 Costs = Mapping[str, float] | None
+Worth = Callable[[Array], dict[str, Array]]  # rows -> the information that each metric would give there
 
 OVERHEAD = 0.01  # of the dearest task's cost, added to all: an instant task would otherwise be chosen for ever
 MEASUREMENTS_PER_TRIAL = 10  # of each task, when the run is to end after a number of trainings
@@ -26,7 +27,7 @@ WORTH_CONFIRMING = 0.01  # expected gain over the best, in standard deviations o
 SAFE = 0.9  # the chance of feasibility that a setting needs to be confirmed
 
 
-def suggest(context: Context, scorer: Callable[[], Callable[[list[str]], Score]], costs: Costs) -> Suggestion | None:
+def suggest(context: Context, scorer: Callable[[], Worth], costs: Costs) -> Suggestion | None:
     problem = context.problem
     if not context.may_start:
         return _measure_leader(context)
@@ -42,23 +43,36 @@ def suggest(context: Context, scorer: Callable[[], Callable[[list[str]], Score]]
                 return _job(context, params, task)
     if not tasks:
         return None
-    worth, overhead = scorer(), OVERHEAD * max(_typical_costs(context, costs)) or 1.0
-    offers = []
-    for task in tasks:
-        rate = partial(_rate, worth(problem.tasks[task]), _cost(context, task, costs), overhead)
-        if params := peak(context, rate, partial(_admit, context, task)):
-            offers.append((rate(np.array([problem.domain.encode(params)]))[0], _job(context, params, task)))
-    if offers:
-        return max(offers, key=lambda offer: offer[0])[1]
-    return _measure_leader(context)
+    worth = scorer()
+    # A fast update searches once for all tasks, and doesn't refine.
+    groups = [[task] for task in tasks] if context.beliefs.may_refit else [tasks]
+    offers = [offer for group in groups if (offer := _offer(context, group, worth, costs))]
+    return max(offers, key=lambda offer: offer[0])[1] if offers else _measure_leader(context)
+
+
+def _offer(context: Context, tasks: list[str], worth: Worth, costs: Costs) -> tuple[float, Suggestion] | None:
+    """The job of one of these tasks that gives the most information for its cost, and that rate."""
+    problem, overhead = context.problem, OVERHEAD * max(_typical_costs(context, costs)) or 1.0
+    prices = {task: _cost(context, task, costs) for task in tasks}
+
+    def rates(rows: Array) -> Array:
+        terms = worth(rows)
+        gains = {task: sum(terms.get(name, 0.0) for name in problem.tasks[task]) for task in tasks}
+        return np.array([gains[task] / (prices[task](rows) + overhead) for task in tasks])
+
+    def admit(params: Params) -> bool:
+        return any(_admit(context, task, params) for task in tasks)
+
+    params = peak(context, lambda rows: rates(rows).max(0), admit, rounds=ROUNDS * context.beliefs.may_refit)
+    if params is None:
+        return None
+    found = zip(rates(np.array([problem.domain.encode(params)]))[:, 0].tolist(), tasks)
+    rate, task = max(pair for pair in found if _admit(context, pair[1], params))
+    return rate, _job(context, params, task)
 
 
 def _job(context: Context, params: Params, task: str) -> Suggestion:
     return Suggestion(params, task, dict(context.problem.top) if task == context.problem.main else {})
-
-
-def _rate(worth: Score, cost: Score, overhead: float, rows: Array) -> Array:
-    return worth(rows) / (cost(rows) + overhead)
 
 
 def _cost(context: Context, task: str, costs: Costs) -> Score:

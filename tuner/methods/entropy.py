@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,8 +16,8 @@ from tuner.methods.thompson import INFEASIBLE, drawn_score
 from tuner.policy import Context, Suggestion
 from tuner.policy.beliefs import Beliefs
 from tuner.policy.feasibility import limits, log_feasible
-from tuner.policy.refine import peak
-from tuner.space import Array, Params, Problem, Score
+from tuner.policy.refine import ROUNDS, peak
+from tuner.space import Array, Params, Problem
 from tuner.space.dimensions import is_number
 
 MAX_OPTIMA = 200  # memory grows with optima x limits x candidates
@@ -34,10 +34,13 @@ class PES(Modelled):
         self.require_count("optima", 1, MAX_OPTIMA)
 
     def choose(self, context: Context) -> Params | None:
-        return peak(context, self.scorer(context, by_task=False)(context.problem.metrics))
+        worth = self.scorer(context, by_task=False)
+        return peak(
+            context, lambda rows: np.sum(list(worth(rows).values()), 0), rounds=ROUNDS * context.beliefs.may_refit
+        )
 
-    def scorer(self, context: Context, by_task: bool) -> Callable[[list[str]], Score]:
-        """For any metrics, what measuring them is worth: the sum of their terms, if the job doesn't fail."""
+    def scorer(self, context: Context, by_task: bool) -> decoupling.Worth:
+        """What a result of each metric is worth, allowing for the chance that its job fails."""
         problem, memory = context.problem, context.beliefs.memory
         names = [*problem.objectives, *(name for name in problem.constraints if context.beliefs.of(name))]
         worlds = self.worlds(context)
@@ -64,15 +67,17 @@ class PES(Modelled):
             memory["entropy"] = kept
         succeeds = log_feasible(context.beliefs, ())
 
-        def worth(metrics: list[str]) -> Score:
+        search = first_feasible(context, log_feasible(context.beliefs))
+
+        def worth(rows: Array) -> dict[str, Array]:
             if not parts:  # no drawn world has a feasible setting
-                search = first_feasible(context, log_feasible(context.beliefs))
-                weight = 1.0 if set(metrics) & problem.constraints.keys() else 1e-9
-                return lambda rows: weight / (1 - search(rows))
-            terms = [k for k, name in enumerate(names) if name in metrics]
-            return lambda rows: (
-                sum(part.gains(rows)[:, terms].sum((0, 1)) for part in parts) * np.exp(succeeds(rows)) / self.optima
-            )
+                chance = 1 / (1 - search(rows))
+                return {name: chance * (1.0 if name in problem.constraints else 1e-9) for name in names}
+            gains = sum(part.gains(rows).sum(0) for part in parts) * np.exp(succeeds(rows)) / self.optima
+            terms = dict.fromkeys(names, np.zeros(len(rows)))
+            for name, gain in zip(names, gains):  # a metric may be the objective and have a limit too
+                terms[name] = terms[name] + gain
+            return terms
 
         return worth
 
