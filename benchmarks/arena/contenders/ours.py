@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
+from ..problems import Dim, Params
 from ..referee import Request, Task
 
 
-def tuner_study(task: Task, seed: int, fidelities: bool = True):
+def tuner_space(dims: list[Dim], guess: Params | None = None) -> dict:
     import tuner
 
     def dimension(d):
-        when = {d.when[0]: list(d.when[1])} if d.when else None
+        extras = {"when": {d.when[0]: list(d.when[1])} if d.when else None}
+        extras |= {"default": guess[d.name]} if guess and d.name in guess else {}
         if d.kind == "choice":
-            return tuner.Choice(list(d.choices), when=when)
-        return (tuner.Int if d.kind == "int" else tuner.Float)(d.low, d.high, log=d.log, when=when)
+            return tuner.Choice(list(d.choices), **extras)
+        return (tuner.Int if d.kind == "int" else tuner.Float)(d.low, d.high, log=d.log, **extras)
+
+    return {d.name: dimension(d) for d in dims}
+
+
+def tuner_study(task: Task, seed: int, fidelities: bool = True, guess: Params | None = None, **extras):
+    import tuner
 
     axis, share = (task.fidelity, task.problem.share) if fidelities else (None, None)
-    extras = {}
     if axis:
         extras["fidelity"] = {axis.name: tuner.Fidelity(axis.low, axis.high, resumable=task.problem.resumable)}
     if share:
@@ -23,7 +30,7 @@ def tuner_study(task: Task, seed: int, fidelities: bool = True):
     if task.limit is not None:
         extras["constraints"] = {"size": tuner.AtMost(task.limit)}
         extras["tasks"] = {"train": ["loss"], "measure": ["size"]}
-    space = {d.name: dimension(d) for d in task.problem.dims}
+    space = tuner_space(task.problem.dims, guess)
     study = tuner.Study(space, minimize="loss", budget=task.budget * task.workers, seed=seed, **extras)
 
     def epoch_by_epoch(job):

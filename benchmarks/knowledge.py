@@ -1,0 +1,65 @@
+"""What a guess or a related run saves when it is good, and costs when it is bad, against the same tuner without.
+
+A good guess is the setting at the best 1% of a random sample, and a bad one at the worst 10%. A related run is
+50 trials on another data set; an unrelated one is the same with the objective turned upside down.
+"""
+
+import argparse
+import json
+from dataclasses import replace
+from functools import cache, partial
+
+import numpy as np
+
+import tuner
+from benchmarks.arena import report
+from benchmarks.arena.catalog import HOME, load
+from benchmarks.arena.contenders.ours import tuner_space, tuner_study
+from benchmarks.arena.referee import Referee, Task
+
+TRIALS = 40
+
+
+def guess(problem, rank: float, seed: int) -> dict:
+    settings = [problem.decode(u) for u in np.random.default_rng(seed).random((500, len(problem.dims)))]
+    return settings[np.argsort(problem.truths(settings)["loss"])[int(rank * len(settings))]]
+
+
+@cache
+def earlier_run(name: str, direction: str) -> tuner.Result:
+    problem = load(name)
+    study = tuner.Study(tuner_space(problem.dims), seed=0, **{direction: "loss"})
+    for _ in range(50):
+        job = study.ask()
+        study.tell(job, problem.truth(job.params)["loss"])
+    return study.result()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=10)
+    seeds, suites = parser.parse_args().seeds, json.loads((HOME / "tasks.json").read_text())
+    runs: dict[str, dict[str, list]] = {}
+    for suite in ("epochs", "data"):
+        names = list(suites[suite])[:4]
+        for name in names:
+            task = replace(Task(load(name), **suites[suite][name]), mean_cost=None, budget=TRIALS)
+            others = [other for other in names if other != name]
+            for seed in range(seeds):
+                other = others[seed % len(others)]
+                for label, knowledge in {
+                    "nothing": {},
+                    "good guess": {"guess": guess(task.problem, 0.01, seed)},
+                    "bad guess": {"guess": guess(task.problem, 0.9, seed)},
+                    "related run": {"related": earlier_run(other, "minimize")},
+                    "unrelated run": {"related": earlier_run(other, "maximize")},
+                }.items():
+                    played = Referee(task, seed).play(partial(tuner_study, **knowledge), seed)
+                    runs.setdefault(label, {}).setdefault(name, []).append(played)
+    without = runs.pop("nothing")
+    for label, with_it in runs.items():
+        print(report.line(f"nothing: {label}", report.compare(with_it, without), list(without)))
+
+
+if __name__ == "__main__":
+    main()
