@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -17,6 +18,8 @@ MAX_EDGES = 200
 MAX_PARENTS = 5
 
 FLAT = -1  # in place of a number of halvings, for a layer whose output is a vector
+
+_LAYER_TEXT = re.compile(r"([a-z][\w-]*)(?: (\d+))?( /2)?(?: <- (\[\d+(?:, ?\d+)*\]))?")
 
 Layer = tuple[str, int | None, int | None]  # label, units, stride
 
@@ -119,12 +122,28 @@ class Architecture(Graph):
         label, units, stride = self.layer(u)
         return label + (f" {units}" if units else "") + (" /2" if stride == 2 else "")
 
+    @classmethod
+    def from_text(cls, text: str) -> Architecture:
+        """The inverse of `to_text`."""
+        found = [_LAYER_TEXT.fullmatch(part.strip()) for part in re.split(r",(?![^\[]*\])", text)]
+        rows = [match.groups() for match in found if match]
+        if len(rows) < len(found):
+            raise InvalidArchitecture(f"layer {found.index(None)} is not written like 'conv3 64 /2 <- [1, 2]': {text}")
+        labels, units, halved, parents = zip(*rows)
+        edges = [(p, u) for u, given in enumerate(parents) if u for p in (json.loads(given) if given else [u - 1])]
+        return cls(labels, [count and int(count) for count in units], edges, [2 if mark else None for mark in halved])
+
     def __repr__(self) -> str:
+        return f"<Architecture {self.to_text()}>"
+
+    def to_text(self) -> str:
+        """The layers in order. One that does not just follow the last lists its parents, as in "fc 64 <- [2, 4]"."""
+
         def shown(u: int) -> str:
             parents = self.parents[u]
             return self.describe(u) + ("" if parents in ((), (u - 1,)) else f" <- {list(parents)}")
 
-        return f"<Architecture {', '.join(map(shown, range(len(self))))}>"
+        return ", ".join(map(shown, range(len(self))))
 
     def _node_columns(self) -> dict[str, tuple[Any, ...]]:
         return {"label": self.labels, "units": self.units, "stride": self.strides}

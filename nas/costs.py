@@ -45,6 +45,15 @@ class LabelCosts:
                 joined = tuple(sorted({*self.block(a), *self.block(b)}))
                 self._blocks.update(dict.fromkeys(joined, joined))
 
+    def to_dict(self) -> dict[str, Any]:
+        """As JSON values, without `masses`."""
+        pairs = [[a, b, float(cost)] for (a, b), cost in sorted(self.mismatch.items()) if a < b and cost < math.inf]
+        return {"mismatch": pairs, "groups": [sorted(group) for group in self.groups]}
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> LabelCosts:
+        return cls({(a, b): cost for a, b, cost in data["mismatch"]}, data["groups"])
+
     def cost(self, a: str, b: str) -> float:
         return 0.0 if a == b else self.mismatch.get((a, b), math.inf)
 

@@ -22,12 +22,13 @@ def evolve(
     evaluations: int = 200,
     exclude: Iterable[Candidate] = (),
     key: Callable[[Candidate], Hashable] = lambda candidate: candidate,
+    weights: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> list[tuple[Candidate, float]]:
     """Score the seeds and up to `evaluations` distinct mutants. Returns (candidate, score) pairs, the highest first.
 
     `score` takes a whole generation. A candidate that scores -inf or NaN is not returned, and breeds only while no
     other can. Those in `exclude` may breed but are not returned. `mutate` may return None to reject its own draw.
-    `key` says which candidates are the same.
+    `key` says which candidates are the same. `weights` turns scores into chances of breeding; NASBOT's by default.
     """
     population: list[Candidate] = []
     scores = np.empty(0)
@@ -44,7 +45,7 @@ def evolve(
         scores = np.concatenate([scores, values])
         wanted = min(generation_size, evaluations + len(distinct) - len(population))
         generation = []
-        for parent in rng.choice(len(population), wanted * _TRIES_PER_CHILD, p=parent_weights(scores)):
+        for parent in rng.choice(len(population), wanted * _TRIES_PER_CHILD, p=(weights or parent_weights)(scores)):
             child = mutate(population[parent], rng)
             if child is not None and (identity := key(child)) not in seen:
                 seen.add(identity)
@@ -62,6 +63,13 @@ def parent_weights(scores: np.ndarray) -> np.ndarray:
     weights = usable.astype(float) if usable.any() else np.ones(len(scores))
     if usable.any() and (spread := scores[usable].std()) > 0:
         weights[usable] = np.exp((scores[usable] - scores[usable].max()) / (2 * spread))
+    return weights / weights.sum()
+
+
+def rank_weights(scores: np.ndarray) -> np.ndarray:
+    """Chances that fall with rank alone, for scores such as log improvement, whose long tail swamps a deviation."""
+    weights = np.empty(len(scores))
+    weights[np.argsort(-scores, kind="stable")] = (2.0 + np.arange(len(scores))) ** -1.5
     return weights / weights.sum()
 
 

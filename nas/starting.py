@@ -22,8 +22,9 @@ from nas.training import Recipe, Trainer
 EPOCHS = {"cnn": 30, "mlp": 60}
 _PARAMETERS_PER_EXAMPLE = {"cnn": 200, "mlp": 20}  # however much time there is
 _WIDTHS = range(MIN_UNITS, MAX_UNITS + 1, 4)
+_NARROWEST = 2  # under a limit: here every layer has the fewest units allowed
 _SHRINK = 0.7  # of the width, which halves the FLOPs
-_PROBE_STEPS = 4
+_PROBES, _PROBE_STEPS = 3, 3  # the fastest probe counts, since the first steps also choose and compile kernels
 
 Template = Callable[[Schema, int], list[Any]]  # the hidden layers at a given width
 
@@ -104,8 +105,8 @@ def starting_pool(
     pool = []
     for template, share in _TEMPLATES[schema.family]:
         width = _widest(template, data, flops, share)
-        while not (accepted := allowed(network := _network(template, schema, width))) and width > MIN_UNITS:
-            width = max(int(_SHRINK * width), MIN_UNITS)
+        while not (accepted := allowed(network := _network(template, schema, width))) and width > _NARROWEST:
+            width = max(int(_SHRINK * width), _NARROWEST)
         if accepted:
             pool.append(network)
     return list(dict.fromkeys(pool)) or [network]
@@ -115,17 +116,22 @@ def affordable_flops(data: Data, seconds: float, device: str | torch.device = "c
     """The FLOPs for each example of a network that `seconds` train well here. Measured on a few training steps."""
     if not seconds > 0:
         raise ValueError(f"seconds must be positive, got {seconds}")
-    schema, recipe = data.schema, Recipe.default(data, device)
-    on_cpu = torch.device(device).type == "cpu"
+    schema, on_cpu = data.schema, torch.device(device).type == "cpu"
     width = {"cnn": 24, "mlp": 128}[schema.family] * (1 if on_cpu else 4)  # wide enough to keep the device busy
     probe = _network(_TEMPLATES[schema.family][0][0], schema, width)
-    rows = min(_PROBE_STEPS * recipe.batch_size, len(data.train.y))
-    trainer = Trainer(probe, data, 2, rows=rows, device=device)
-    trainer.train_epoch(0)  # the first steps also choose and compile kernels
-    start = time.perf_counter()
-    trainer.train_epoch(1)
-    speed = rows * count_flops(probe, schema.input_shape, schema.outputs) / (time.perf_counter() - start)
-    return seconds * speed / (EPOCHS[schema.family] * len(data.train.y))
+    flops = count_flops(probe, schema.input_shape, schema.outputs)
+    return flops * seconds / (EPOCHS[schema.family] * epoch_seconds(probe, data, device))
+
+
+def epoch_seconds(architecture: Architecture, data: Data, device: str | torch.device = "cpu") -> float:
+    """How long a pass over the training split takes here, from a few steps."""
+    rows = min(_PROBE_STEPS * Recipe.default(data, device).batch_size, len(data.train.y))
+    trainer, times = Trainer(architecture, data, _PROBES, rows=rows, device=device), []
+    for epoch in range(_PROBES):
+        start = time.perf_counter()
+        trainer.train_epoch(epoch)
+        times.append(time.perf_counter() - start)
+    return min(times) * len(data.train.y) / rows
 
 
 def _network(template: Template, schema: Schema, width: int) -> Architecture:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import torch
@@ -104,11 +104,25 @@ class Trainer:
         """Run a whole schedule by the clock, in place of `epochs`. Returns the number of epochs begun."""
         if not 0 < seconds < math.inf:
             raise ValueError(f"seconds must be positive and finite, got {seconds}")
-        start, epochs = time.monotonic(), 0
-        while time.monotonic() - start < seconds:
-            self._run_epoch(epochs, lambda _: (time.monotonic() - start) / seconds)
-            epochs += 1
-        return epochs
+        return len(list(self.timed_epochs(seconds, most=math.inf)))
+
+    def timed_epochs(
+        self, seconds: float, done: float = 0.0, epoch: int = 0, most: float | None = None
+    ) -> Iterator[tuple[float, int]]:
+        """Train until `seconds` or `most` epochs, by default `epochs`, are over, on a schedule that ends just then.
+
+        After each epoch it yields the share of the schedule that is done and the epochs begun, to continue from.
+        """
+        start, before, steps = time.monotonic(), done, (most or self.epochs) * self._steps
+
+        def progress(step: int) -> float:
+            return max(before + (1 - before) * (time.monotonic() - start) / seconds, (step + 0.5) / steps)
+
+        while done < 1:
+            self._run_epoch(epoch, progress)
+            epoch += 1
+            done = progress(epoch * self._steps)
+            yield done, epoch
 
     def error(self, split: str = "validation") -> float:
         """The share of examples misclassified, or the root mean squared error in the target's units."""
