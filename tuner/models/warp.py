@@ -64,7 +64,7 @@ def likeliest_bend(gp: GP, y: Array, limit: float | None = None) -> float:
     def evidence(bend: float) -> float:
         warp = Warp.of(y, bend, limit)
         white = gp.whitener @ warp(y)
-        doubt = 2 * np.log(bend / FIRST_BEND) ** 2
+        doubt = np.log(bend / FIRST_BEND) ** 2
         return float(warp.log_slope(y) - 0.5 * len(y) * np.log(white @ white + 1e-12) - doubt)
 
     return max(BENDS, key=evidence)

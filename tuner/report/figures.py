@@ -21,7 +21,7 @@ COLOURS = {
     "running": "#7b5ea7",
     "best": "#1a9850",
 }
-_AXIS = {"gridcolor": "#eceff3", "zeroline": False, "automargin": True, "exponentformat": "e"}
+_AXIS = {"gridcolor": "#eceff3", "zeroline": False, "automargin": True, "tickformat": "~g"}
 _TEMPLATE = {"layout": {"xaxis": _AXIS, "yaxis": _AXIS, "plot_bgcolor": "white", "hovermode": "closest"}}
 T = TypeVar("T")
 

@@ -53,7 +53,7 @@ def _all(traces: Sequence[dict[str, Any]], coordinate: str) -> list[Any]:
 
 
 def plot_progress(result: Result, metric: str | None = None) -> go.Figure:
-    """Each trial's score against the cost spent by then, and the best that counted so far."""
+    """Scores against the cost spent, and the best feasible, complete one."""
     metric, history = first_metric(result, metric), result.history
     costs = [evaluation.cost or 0.0 for evaluation in history.finished]
     spent = dict(zip((e.setting for e in history.finished), accumulate(costs if any(costs) else [1] * len(costs))))
@@ -102,7 +102,7 @@ def plot_fidelities(result: Result) -> go.Figure:
 
 
 def plot_tradeoff(result: Result, x: str | None = None, y: str | None = None) -> go.Figure:
-    """One metric against another, with their limits, and the front of the fully trained settings."""
+    """Two metrics, their limits, and the front of feasible, complete trials."""
     problem, y = result.problem, first_metric(result, y)
     x = first_metric(result, x) if x else next((name for name in problem.metrics if name != y), None)
     if x is None:
@@ -139,8 +139,8 @@ def plot_timeline(result: Result) -> go.Figure:
             "type": "bar",
             "orientation": "h",
             "name": "measuring" if kind == "rejected" else kind,
-            "base": [round(e.began - origin, 3) for e in group],
-            "x": [round((e.ended or e.began) - e.began, 3) for e in group],
+            "base": [round(e.began - origin, 5) for e in group],
+            "x": [round((e.ended or e.began) - e.began, 5) for e in group],
             "y": [label(e.info["worker"]) for e in group],
             "hovertext": [f"job {e.number}, trial {e.setting}" for e in group],
             "marker": {"color": COLOURS[kind], "line": {"width": 0.5 * (len(jobs) < 500), "color": "white"}},

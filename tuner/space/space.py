@@ -149,11 +149,13 @@ class Space(Domain):
 
         All choices are equally far apart. A conditional number lies on an arc around "inactive", so that
         being switched off is equally far from each of its values. A positive range that spans a factor of ten on a
-        linear scale is taken halfway to a log scale, since its small values usually differ the most.
+        linear scale is taken mostly to a log scale, since its small values usually differ the most.
         """
         if self._stretched.size:
             rows, u = rows.copy(), rows[:, self._stretched]
-            rows[:, self._stretched] = (u + np.log1p(np.maximum(u, 0) * self._stretch) / np.log1p(self._stretch)) / 2
+            rows[:, self._stretched] = 0.25 * u + 0.75 * np.log1p(np.maximum(u, 0) * self._stretch) / np.log1p(
+                self._stretch
+            )
         if self._plain.size == self.width:
             return rows - 0.5
         parts = [rows[:, self._plain] - 0.5]
