@@ -42,4 +42,5 @@ def _values_on(parent: Dimension, on: set[Any], off: set[Any]) -> list[Any]:
     # Numbers act as thresholds: if two layers have no third width, neither has one layer.
     below = max((code for code in off if code < min(on)), default=-1.0)
     above = min((code for code in off if code > max(on)), default=2.0)
-    return [value for value in values if (code := parent.encode(value)) not in off and below < code < above]
+    codes: list[Any] = [parent.encode(value) for value in values]
+    return [value for value, code in zip(values, codes) if code not in off and below < code < above]

@@ -21,6 +21,7 @@ def dimension_of(distribution: BaseDistribution, when: When = None) -> Dimension
 def distribution_of(dimension: Float) -> BaseDistribution:
     """Optuna has no log scale with steps, and wants `high` on the grid."""
     high = dimension.at(int(dimension.count) - 1) if dimension.step else dimension.high
+    step = None if dimension.log else dimension.step
     if isinstance(dimension, Int):
-        return IntDistribution(dimension.low, high, log=dimension.log, step=1 if dimension.log else dimension.step)
-    return FloatDistribution(dimension.low, high, log=dimension.log, step=None if dimension.log else dimension.step)
+        return IntDistribution(dimension.low, high, log=dimension.log, step=step or 1)
+    return FloatDistribution(dimension.low, high, log=dimension.log, step=step)

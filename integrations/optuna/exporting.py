@@ -23,7 +23,7 @@ def to_study(
 ) -> optuna.Study:
     """A new Optuna study with a trial for each setting of a result, study or store.
 
-    Only settings that could be our `best`, or are known to break a limit, are COMPLETE, so `best_trial` agrees.
+    Only settings that could be our `best` are COMPLETE, since the dashboard's best trial ignores constraints.
     """
     result = result if isinstance(result, Result) else result.result() if isinstance(result, Study) else load(result)
     problem, trials = result.problem, sorted(result.trials + result.rejected, key=lambda trial: trial.number)
@@ -72,7 +72,7 @@ def _frozen(result: Result, trial: TrialResult, distributions: dict[str, BaseDis
     notes = {"tuner trial": trial.number, "tuner state": trial.state, "cost": trial.cost}
     if trial.error is not None:
         state, notes["error"] = TrialState.FAIL, trial.error
-    elif trial.state == "complete" and scored and setting.inside and trial.feasible is not None:
+    elif trial.state == "complete" and scored and setting.inside and trial.feasible:
         state = TrialState.COMPLETE
     else:
         state = TrialState.PRUNED

@@ -26,6 +26,7 @@ AXIS, TRAIN = "tuner:step", "train"
 class _Open:
     job: Job
     earlier: int  # the level at which this setting was stopped before
+    has_rival: bool  # whether the engine has weighed a new setting since this trial began
     recorded: int = 0
     measured: set[str] = field(default_factory=set)
 
@@ -131,7 +132,7 @@ class Mirror:
         if known and known.job.params != setting:
             engine.withdraw(known.job)
             known = None
-        known = known or self._track(engine, trial.number, engine.begin(setting, strict=False))
+        known = known or self._track(engine, trial.number, engine.begin(setting, strict=False), False)
         limits = {_metric(name): value for name, value in limits_of(trial).items()}
         for metric in problem.side_tasks:
             if metric in limits and metric not in known.measured:
@@ -147,11 +148,11 @@ class Mirror:
                     known.recorded = level
         return known
 
-    def _track(self, engine: Study, number: int, job: Job) -> _Open:
+    def _track(self, engine: Study, number: int, job: Job, proposed: bool) -> _Open:
         stopped = [
             e for e in engine.history.settings[job.setting].trainings if e.done and e.levels != engine.problem.top
         ]
-        self._open[number] = _Open(job, max((e.step for e in stopped), default=0))
+        self._open[number] = _Open(job, max((e.step for e in stopped), default=0), proposed)
         return self._open[number]
 
     def _close(self, engine: Study, trial: FrozenTrial) -> None:
@@ -189,7 +190,7 @@ class Mirror:
         for repeats in (True,) if self._used_up else (False, True):
             engine.repeats = repeats
             with contextlib.suppress(Exhausted):
-                return dict(self._track(engine, number, engine.ask(task=TRAIN, fixed=fixed)).job.params)
+                return dict(self._track(engine, number, engine.ask(task=TRAIN, fixed=fixed), True).job.params)
             self._used_up |= not fixed
         return engine.problem.domain.draw(np.random.default_rng(seed), lambda _: True, fixed) or {}
 
@@ -221,7 +222,12 @@ class Mirror:
             return engine.keep_going(known.job)
         # A promoted setting is rerun to get further, and a first feasible result is worth more than any saving.
         spared = level <= known.earlier or (problem.constraints and not len(engine.history.leaders()))
-        if not (spared or engine.keep_going(known.job, self._passes_check(trial.number, level))):
+        at_check = self._passes_check(trial.number, level)
+        if at_check and not (spared or known.has_rival):  # such as an enqueued trial
+            known.has_rival, engine.promote = True, False
+            with contextlib.suppress(Exhausted):
+                engine.withdraw(engine.ask(task=TRAIN))
+        if not (spared or engine.keep_going(known.job, at_check)):
             return False
         self._judged[trial.number] = level
         return True

@@ -51,7 +51,7 @@ def test_best_trial_agrees_after_a_trip_through_a_database(store, tmp_path):
     assert study.best_trial.user_attrs["tuner trial"] == result.best.number
     assert study.best_value == result.best.metrics["loss"]
     assert study.best_trial.intermediate_values == {step: m["loss"] for step, m in result.best.curve}
-    assert [trial.state.name for trial in study.trials[-6:]] == ["COMPLETE", *["PRUNED"] * 3, "FAIL", "PRUNED"]
+    assert [trial.state.name for trial in study.trials[-6:]] == [*["PRUNED"] * 4, "FAIL", "PRUNED"]
 
 
 def test_optunas_plots_and_importances_work(store):

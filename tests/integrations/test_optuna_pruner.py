@@ -143,6 +143,14 @@ def test_a_feasible_trial_is_not_pruned_for_infeasible_ones():
     assert 0.9 <= study.best_value < 0.92
 
 
+def test_enqueued_trials_are_judged_on_their_merits():
+    study = paired()
+    for x in (0.1, 0.3, 0.2, 0.4, 0.0, 0.8):
+        study.enqueue_trial({"x": x, "y": 0.25})
+    study.optimize(training(range(1, 21)), n_trials=6)
+    assert study.trials[4].last_step < study.trials[5].last_step
+
+
 def test_an_infeasible_trial_is_pruned_at_once():
     trial = paired().ask()
     trial.suggest_float("x", 0, 1)
