@@ -22,7 +22,7 @@ from tuner.space import Array
 
 OFFSET = 0.25  # prior variance of the constant mean
 DRIFT = 0.1  # prior variance of the shared curve's slope in depth
-NOISE = Prior.log_normal(0.003, 2.0, 1e-5, 2.0)
+NOISE = Prior.log_normal(0.0015, 2.0, 1e-5, 2.0)
 REACH = 12.0  # a run on a twentieth of the work is expected to correlate about 0.8 with the full one
 OWN = Prior.log_normal(0.04, 1.5, 1e-5, 2.0)
 

@@ -23,13 +23,17 @@ def cholesky(matrix: Array) -> Array:
     return factor
 
 
+def _inverse_factor(matrix: Array) -> Array:
+    return lapack.dtrtri(cholesky(matrix), lower=True, overwrite_c=True)[0]
+
+
 class GP:
     """A zero-mean GP conditioned on `y` at `points`. Predictions are of the function, without noise."""
 
     def __init__(self, covariance: Covariance, theta: Array, points: Points, y: Array) -> None:
         self.covariance, self.theta, self.points = covariance, theta, points
         self.noise = covariance.noise(theta)
-        self.whitener, _ = lapack.dtrtri(cholesky(covariance.gram(theta, points)[0]), lower=True, overwrite_c=True)
+        self.whitener = _inverse_factor(covariance.gram(theta, points)[0])
         self._last_towards: tuple[bytes, tuple[Array, Array]] | None = None
         self._observe(y)
 
@@ -48,8 +52,18 @@ class GP:
         if not len(rows):
             return self
         extra = self.covariance.points(rows, depths)
-        y = np.concatenate([self.y, self.cross(extra) @ self.weights])
-        return GP(self.covariance, self.theta, self.points.joined(extra), y)
+        cross = self.cross(extra)
+        y, white = np.concatenate([self.y, cross @ self.weights]), self.whiten(cross)
+        # The factorisation grows by a block, which costs far less than making it again.
+        unexplained = self.covariance.matrix(self.theta, extra, extra) - white @ white.T
+        corner = _inverse_factor(unexplained + self.noise * np.eye(len(rows)))
+        other, known = copy.copy(self), len(self.y)
+        other.points, other._last_towards = self.points.joined(extra), None
+        other.whitener = np.zeros((len(y), len(y)), order="F")
+        other.whitener[:known, :known], other.whitener[known:, known:] = self.whitener, corner
+        other.whitener[known:, :known] = -corner @ (white @ self.whitener)
+        other.y, other.weights = y, np.concatenate([self.weights, np.zeros(len(rows))])
+        return other
 
     def cross(self, points: Points, between: Array | None = None) -> Array:
         """The prior covariance between `points` and the data."""

@@ -97,7 +97,7 @@ class SpaceKernel:
         scales = Prior.log_normal(0.4 * math.sqrt(max(self.inputs, 1)), 1.0, 0.02, 100.0, self.inputs)
         scales.mean[space.categorical[columns]] += math.log(2.5)  # a changed choice is a whole unit away
         priors = [scales, Prior.log_normal(1.0, 1.0, 0.02, 50.0)]
-        self.prior = Prior.join([*priors, Prior.log_normal(1.0, 1.5, 1e-3, 100.0)] if trend else priors)
+        self.prior = Prior.join([*priors, Prior.log_normal(2.5, 1.5, 1e-3, 100.0)] if trend else priors)
 
     def embed(self, rows: Array) -> Array:
         features = self.space.features(rows)
