@@ -5,7 +5,7 @@ import gc
 import heapq
 import itertools
 import math
-import statistics
+import os
 import tempfile
 import time
 import tracemalloc
@@ -53,16 +53,20 @@ def by_optuna(folder: Path, trials: int) -> None:
 
 def throughput(trials: int = 2000, rounds: int = 3) -> None:
     ways = {"Optuna, journal": by_optuna, "ask and tell": by_ask_and_tell, "decorator, 2 workers": by_decorator}
-    rates: dict[str, list[float]] = {name: [] for name in ways}
+    rates: dict[str, list[np.ndarray]] = {name: [] for name in ways}
     for _, (name, way) in itertools.product(range(rounds), ways.items()):
         with tempfile.TemporaryDirectory() as folder:
-            began = time.perf_counter()
+            began = wall_and_cpu()
             way(Path(folder), trials)
-            rates[name].append(trials / (time.perf_counter() - began))
+            rates[name].append(trials / (wall_and_cpu() - began))
     print(f"Durable trials a second, start-up included; median of {rounds} rounds of {trials}")
     for name, values in rates.items():
-        ratio = statistics.median(np.divide(values, rates["Optuna, journal"]))
-        print(f"  {name:22}{statistics.median(values):7.0f}  {ratio:.1f}x")
+        rate, ratio = np.median(values, 0), np.median(np.divide(values, rates["Optuna, journal"]), 0)
+        print(f"  {name:22} wall {rate[0]:5.0f}, {ratio[0]:.1f}x; CPU {rate[1]:5.0f}, {ratio[1]:.1f}x")
+
+
+def wall_and_cpu() -> np.ndarray:
+    return np.array([time.perf_counter(), sum(os.times()[:4])])  # with the workers' CPU time
 
 
 class Simulation:

@@ -198,10 +198,11 @@ def test_training_stands_still_while_a_timing_runs(tmp_path):
     @tuner.tune(space=X, minimize="loss", constraints={"ms": tuner.AtMost(1e6)})
     def train(x):
         for _ in range(10_000):
+            timed = len(jotted(windows)) >= 2
             jot(beats, pid=os.getpid(), time=time.time())
-            time.sleep(0.002)
-            if len(jotted(windows)) >= 2:
+            if timed:
                 return x
+            time.sleep(0.002)
 
     @train.measure("ms", alone=False)
     def latency(x):
