@@ -38,7 +38,8 @@ class Slot:
     def environment(self, threads: int) -> dict[str, str]:
         environment = dict(os.environ)
         for name in THREAD_VARIABLES:
-            wanted = environment.get(name, "")
+            # Torch obeys MKL's variable before OpenMP's, so setting it must not undo a caller's OMP_NUM_THREADS.
+            wanted = os.environ.get(name) or os.environ.get("OMP_NUM_THREADS", "")
             environment[name] = str(min(threads, int(wanted)) if wanted.isdecimal() and int(wanted) else threads)
         return environment | {"CUDA_VISIBLE_DEVICES": self.gpu} if self.gpu else environment
 
