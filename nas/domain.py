@@ -21,7 +21,7 @@ from tuner.space.domain import Admit
 KIND = "architectures"
 ARCHITECTURE, RATE, PARENT, GRAPH = "architecture", "learning_rate", "parent", "graph"
 TAG_LENGTH = 8  # of a graph's key, where it names a parent
-_MUTANTS, _STRANGERS = 100, 10  # scored for one suggestion: offspring of the leaders, and random candidates
+_STRANGERS = 10  # random candidates among those scored for a suggestion, in case the leaders are a dead end
 _DRAWS = 500  # fruitless ones, before a space is taken to be used up
 _RATE_STEP = 0.15  # of the rate's range; half of all children take such a step
 
@@ -36,15 +36,18 @@ class Architectures(Domain):
     """Pass it as the `space` of `tuner.tune` or `tuner.Study`. A setting's `architecture` is a candidate.
 
     `learning_rate` is searched along with it, but no network is tried at two rates. `nu` are the weights of OTMANN's
-    structural term in the default kernel; with none, that kernel uses pattern counts and sizes alone.
+    structural term in the default kernel; with none, that kernel uses pattern counts and sizes alone. The time of
+    a suggestion is in proportion to `mutants`, the offspring that it scores.
     """
 
-    def __init__(self, space: SearchSpace, learning_rate: Float | None = None, nu: Sequence[float] = (0.5,)) -> None:
+    def __init__(
+        self, space: SearchSpace, learning_rate: Float | None = None, nu: Sequence[float] = (0.5,), mutants: int = 100
+    ) -> None:
         if not isinstance(space, SearchSpace):
             raise TypeError(f"space must be an instance of a subclass of nas.SearchSpace, not {space!r}")
         if not isinstance(learning_rate, Float | None):
             raise TypeError(f"learning_rate must be a tuner.Float, not {learning_rate!r}")
-        self.space, self.rates, self.nu = space, learning_rate, tuple(nu)
+        self.space, self.rates, self.nu, self.mutants = space, learning_rate, tuple(nu), mutants
         self.names = (ARCHITECTURE, RATE) if learning_rate else (ARCHITECTURE,)
         self.width = len(self.names)
         self.catalogue = Catalogue(space)
@@ -52,7 +55,7 @@ class Architectures(Domain):
         self._usual_rate = learning_rate.encode(learning_rate.default) or 0.0 if learning_rate and known else 0.5
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.space, self.rates, self.nu)  # without the caches
+        return type(self), (self.space, self.rates, self.nu, self.mutants)  # without the caches
 
     @cached_property
     def _features(self) -> Features:
@@ -136,7 +139,7 @@ class Architectures(Domain):
         seeds: Array,
         admit: Admit,
         fixed: Mapping[str, Any],
-        mutants: int = _MUTANTS,
+        mutants: int | None = None,
         strangers: int = _STRANGERS,
         weights: Callable[[Array], Array] = rank_weights,
     ) -> Params | None:
@@ -149,8 +152,10 @@ class Architectures(Domain):
         # Of two founders with one graph the later is used, so the tried ones, which have a tag, come last.
         founders = [*(self._random(rng) for _ in range(strangers)), *self._starts()]
         founders = [point for point in founders if point.entry.allowed] + self.tried(seeds)
-        ranked = founders and evolve(founders, self.child, scores, rng, mutants, key=_network, weights=weights)
-        return self.first_admitted((pair[0] for pair in ranked), admit, fixed) or self.draw(rng, admit, fixed)
+        if not founders:
+            return self.draw(rng, admit, fixed)
+        ranked = evolve(founders, self.child, scores, rng, mutants or self.mutants, key=_network, weights=weights)
+        return self.first_admitted((point for point, _ in ranked), admit, fixed) or self.draw(rng, admit, fixed)
 
     # Storage
 

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from tuner.runner.driver import Callback
 
 _STARTS = 4  # starting networks that are tried before any method chooses; the others remain candidates
+_MUTANTS_A_SECOND = 25  # of an epoch, for each suggestion: thinking then takes about a tenth of the shortest job
 _RATE_RANGE = (1 / 8, 3.0)  # around the recipe's learning rate; small, noisy data wants far less
 
 
@@ -179,4 +180,5 @@ def _domain(data: Data, plan: Plan, limits: Limits, device: str) -> Architecture
     schema, rate = data.schema, Recipe.default(data, device).learning_rate
     bounds = dataclasses.replace(limits, flops=min(plan.most_flops(schema), limits.flops or float("inf")))
     space = NetworkSpace(plan.networks, schema.input_shape, schema.outputs, lambda a: not bounds.excess(a, schema))
-    return Architectures(space, Float(rate * _RATE_RANGE[0], rate * _RATE_RANGE[1], log=True, default=rate))
+    rates = Float(rate * _RATE_RANGE[0], rate * _RATE_RANGE[1], log=True, default=rate)
+    return Architectures(space, rates, mutants=int(min(max(_MUTANTS_A_SECOND * plan.epoch_seconds, 30), 300)))

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import networkx as nx
 
 _SAMPLE_MUTATIONS = 3  # at most, from a starting network: longer walks mostly give networks that train badly
+_LEAST_SHARE = 0.5  # of the smallest starting network's FLOPs: a cost-aware search would dwell on toys below that
 
 
 class SearchSpace(ABC):
@@ -70,15 +71,17 @@ class NetworkSpace(SearchSpace):
         if not pool:
             raise ValueError("the pool needs at least one network")
         self.pool, self.input_shape, self.outputs, self.fits = list(pool), input_shape, outputs, fits
+        self._least_flops = _LEAST_SHARE * min(count_flops(network, input_shape, outputs) for network in pool)
 
     def sample(self, rng: np.random.Generator) -> Architecture:
         network = self.pool[rng.integers(len(self.pool))]
         for _ in range(1 + rng.integers(_SAMPLE_MUTATIONS)):
-            network = mutate(network, rng)
+            network = self.mutate(network, rng)
         return network
 
     def mutate(self, candidate: Architecture, rng: np.random.Generator) -> Architecture:
-        return mutate(candidate, rng)
+        child = mutate(candidate, rng)
+        return child if count_flops(child, self.input_shape, self.outputs) >= self._least_flops else candidate
 
     def graph(self, candidate: Architecture) -> Architecture:
         return candidate

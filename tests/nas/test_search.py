@@ -15,6 +15,17 @@ from nas.tasks import Train
 QUICK = {"epochs": 4, "seed": 0, "progress": False, "workers": 1}
 
 
+@pytest.fixture(scope="module", autouse=True)
+def one_thread():
+    """Threads that wait for each other crawl when other tests share the cores."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OMP_NUM_THREADS", "1")
+        yield
+    torch.set_num_threads(threads)
+
+
 @pytest.fixture(scope="module")
 def options():
     return {"trials": 6, "max_parameters": 4000, "max_latency_ms": 1000, "test": 40, **QUICK}
