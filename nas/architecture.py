@@ -136,6 +136,9 @@ class Architecture(Graph):
     def __repr__(self) -> str:
         return f"<Architecture {self.to_text()}>"
 
+    def __str__(self) -> str:
+        return self.to_text()
+
     def to_text(self) -> str:
         """The layers in order. One that does not just follow the last lists its parents, as in "fc 64 <- [2, 4]"."""
 

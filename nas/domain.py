@@ -12,6 +12,7 @@ import numpy as np
 from nas.architecture import Architecture
 from nas.catalogue import Catalogue, Entry
 from nas.evolution import evolve, rank_weights
+from nas.graph import Graph
 from nas.kernels import Features, GraphKernel
 from nas.spaces import SearchSpace
 from tuner.space import Array, Domain, Float, Params, Score
@@ -20,16 +21,20 @@ from tuner.space.domain import Admit
 
 KIND = "architectures"
 ARCHITECTURE, RATE, PARENT, GRAPH = "architecture", "learning_rate", "parent", "graph"
-TAG_LENGTH = 8  # of a graph's key, where it names a parent
 _STRANGERS = 10  # random candidates among those scored for a suggestion, in case the leaders are a dead end
 _DRAWS = 500  # fruitless ones, before a space is taken to be used up
 _RATE_STEP = 0.15  # of the rate's range; half of all children take such a step
 
 
+def tag(graph: Graph) -> str:
+    """How a setting names its parent."""
+    return graph.key[:8]
+
+
 class Point(NamedTuple):
     entry: Entry
     rate: float  # in [0, 1]
-    parent: str | None = None  # the tag of the tried network that it descends from
+    parent: str | None = None  # the tag of the tried or starting network that it descends from
 
 
 class Architectures(Domain):
@@ -87,7 +92,7 @@ class Architectures(Domain):
     def tried(self, rows: Array) -> list[Point]:
         """Settings of the history, as parents."""
         rates = rows[:, 1].tolist() if self.rates else [self._usual_rate] * len(rows)
-        return [Point(e, rate, e.graph.key[:TAG_LENGTH]) for e, rate in zip(self.catalogue.at(rows[:, 0]), rates)]
+        return [Point(e, rate, tag(e.graph)) for e, rate in zip(self.catalogue.at(rows[:, 0]), rates)]
 
     def first_admitted(self, points: Iterable[Point | None], admit: Admit, fixed: Mapping[str, Any]) -> Params | None:
         if ARCHITECTURE in fixed:
@@ -96,7 +101,7 @@ class Architectures(Domain):
             if point and point.entry.allowed:
                 params = {ARCHITECTURE: point.entry.candidate}
                 params |= {RATE: fixed.get(RATE) or self.rates.decode(point.rate)} if self.rates else {}
-                params |= {PARENT: point.parent} if point.parent else {}
+                params |= {PARENT: point.parent} if point.parent not in (None, tag(point.entry.graph)) else {}
                 if admit(params):
                     return params
         return None
@@ -120,7 +125,9 @@ class Architectures(Domain):
         return min(max(rate + _RATE_STEP * rng.normal(), 0.0), 1.0) if self.rates and rng.random() < 0.5 else rate
 
     def _starts(self) -> list[Point]:
-        return [Point(self.catalogue.entry(candidate), self._usual_rate) for candidate in self.space.starts()]
+        return [
+            Point(entry, self._usual_rate, tag(entry.graph)) for entry in map(self.catalogue.entry, self.space.starts())
+        ]
 
     def child(self, point: Point, rng: np.random.Generator) -> Point | None:
         entry = self.catalogue.entry(self.space.mutate(point.entry.candidate, rng))

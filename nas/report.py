@@ -12,7 +12,7 @@ import plotly.graph_objects as go
 from nas.architecture import Architecture
 from nas.costs import LabelCosts
 from nas.distance import otmann_matrix
-from nas.domain import ARCHITECTURE, GRAPH, PARENT, TAG_LENGTH
+from nas.domain import ARCHITECTURE, GRAPH, PARENT, tag
 from nas.drawing import draw
 from nas.graph import Graph
 from nas.result import FINAL_NOTE, SearchResult
@@ -66,7 +66,7 @@ def plot_family_tree(result: Result) -> go.Figure:
     """A line joins each network to the tried one that it was bred from. Stopped runs show their last score."""
     trials, metric = _ranked(result), first_metric(result, None)
     places = np.array([(trial.number, trial.metrics[metric]) for trial in trials])
-    place_of = {_graph(result, t).key[:TAG_LENGTH]: tuple(place) for t, place in zip(trials, places.tolist())}
+    place_of = {tag(_graph(result, t)): tuple(place) for t, place in zip(trials, places.tolist())}
     pairs = [(place_of.get(t.params.get(PARENT, "")), tuple(place)) for t, place in zip(trials, places.tolist())]
     descent = lines("stopped", [(parent, child) for parent, child in pairs if parent]) | {"name": "descent"}
     return figure(
