@@ -6,7 +6,6 @@ from sklearn.model_selection import train_test_split
 from torch import nn
 
 import tuner
-from tuner.runner import restore
 
 images, labels = load_digits(return_X_y=True)
 split = train_test_split(images.astype("float32") / 16, labels, train_size=1_300, random_state=0)
@@ -56,5 +55,5 @@ if __name__ == "__main__":
     print(result)
     if result.best:
         model = make_model(result.best.params["width"], result.best.params["depth"])
-        restore(result.checkpoint(), model=model)
+        tuner.restore(result.checkpoint(), model=model)
         print(f"The restored model gets {(model(x_valid).argmax(1) != y_valid).sum()} of {len(y_valid)} digits wrong.")

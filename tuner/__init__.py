@@ -7,19 +7,20 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tuner.errors import Exhausted, MissingMetric, StoreError, TunerError
-    from tuner.runner import Trial, latency_ms, tune
+    from tuner.runner import AllTrialsFailed, Trial, latency_ms, restore, tune
     from tuner.space import AtLeast, AtMost, Choice, Fidelity, Float, Int
     from tuner.study import Job, Result, Study, TrialResult, load
 
 _HOMES = {
     "tuner.errors": ("Exhausted", "MissingMetric", "StoreError", "TunerError"),
-    "tuner.runner": ("Trial", "latency_ms", "tune"),
+    "tuner.runner": ("AllTrialsFailed", "Trial", "latency_ms", "restore", "tune"),
     "tuner.space": ("AtLeast", "AtMost", "Choice", "Fidelity", "Float", "Int"),
     "tuner.study": ("Job", "Result", "Study", "TrialResult", "load"),
 }
 _MODULES = ("design", "methods", "report")
 
 __all__ = [
+    "AllTrialsFailed",
     "AtLeast",
     "AtMost",
     "Choice",
@@ -37,6 +38,7 @@ __all__ = [
     "TunerError",
     "latency_ms",
     "load",
+    "restore",
     "tune",
 ]
 

@@ -148,7 +148,6 @@ SEARCH = """
             trial.report(step, y=x + 1 / step)
 
     if __name__ == "__main__":
-        tuner.Study.runs_to_keep = lambda _: set(os.listdir("store/checkpoints"))  # so that no step need be done twice
         train.run(trials=20, workers=int(sys.argv[2]), store="store", seed=0)
 """
 

@@ -46,7 +46,7 @@ def due(outlook: Outlook) -> int | None:
     if outlook.delivered.sum() < NEEDED or context.fixed or any(e.setting in audits for e in outlook.running):
         return None
     order = outlook.known[np.argsort(outlook.expected[:, 0], kind="stable")].tolist()
-    worst = [index for index in order[-max(len(order) // 3, 1) :] if index in history.paused]
+    worst = [index for index in order[-max(len(order) // 3, 1) :] if index in outlook.paused]
     if not worst:
         return None
     rows = outlook.rows[[*worst, *outlook.known[outlook.delivered]]]

@@ -1,30 +1,48 @@
-"""Which runs are worth a checkpoint."""
+"""Which runs are worth a checkpoint. A paused run that has lost its own is no longer promoted."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 
+from tuner.policy.beliefs import Memory
 from tuner.policy.history import History
 from tuner.policy.records import Evaluation
 
-KEPT_PER_LEVEL = 4  # the best paused runs at each fidelity; any other that is promoted starts again from step 0
+KEPT_PER_LEVEL = 6  # the best paused runs at each fidelity; the model seldom prefers one ranked lower
 RUNNERS_UP = 2  # a winner that is measured again may turn out to break its limit
 
 
-def worth_keeping(history: History, pause: bool) -> list[Evaluation]:
+def promotable(history: History, memory: Memory) -> dict[int, Evaluation]:
+    """The paused runs, less those that `worth_keeping` has let go."""
+    if "kept" not in memory:
+        return history.paused
+    kept = set(memory["kept"]["numbers"]) | {e.number for e in history.finished[memory["kept"]["as of"] :]}
+    return {index: e for index, e in history.paused.items() if e.number in kept or not _can_continue(history, e)}
+
+
+def _can_continue(history: History, paused: Evaluation) -> bool:
+    """Other runs start again when they are promoted, so they need no checkpoint."""
+    problem = history.problem
+    return problem.resumable is not None and problem.plain(paused.levels) == problem.plain(problem.top)
+
+
+def worth_keeping(history: History, memory: Memory, pause: bool) -> list[Evaluation]:
     problem = history.problem
     winners = history.leaders().tolist()
-    if problem.side_tasks:
+    if problem.side_tasks and problem.objectives:
         scores = history.scores.array[:, 0]
         winners += [index for index in scores.argsort()[: 1 + RUNNERS_UP].tolist() if scores[index] == scores[index]]
-    kept = [history.complete(history.settings[index])[-1] for index in [*winners, *history.unmeasured]]
-    by_level = defaultdict(list)
-    for evaluation in history.paused.values() if pause and problem.resumable else ():
-        if problem.plain(evaluation.levels) == problem.plain(problem.top):  # the others would start again anyway
+    complete = [history.complete(history.settings[index])[-1] for index in [*winners, *history.unmeasured]]
+    by_level, kept = defaultdict(list), []
+    for evaluation in promotable(history, memory).values() if pause and problem.resumable else ():
+        if _can_continue(history, evaluation):
             by_level[sum(check <= evaluation.step for check in problem.checks)].append(evaluation)
-    for paused in by_level.values():
+    for level, paused in by_level.items():
         for metric, sign in problem.objectives.items():
             scored = [evaluation for evaluation in paused if metric in evaluation.metrics]
             scored.sort(key=lambda e: (bool(problem.broken(e.metrics)), sign * e.metrics[metric]))
-            kept += scored[:KEPT_PER_LEVEL]
-    return kept + list(history.running.values())
+            kept += scored[:KEPT_PER_LEVEL] + scored[-1:] * (level == min(by_level))  # the worst is for an audit
+    memory.pop("kept", None)
+    if pause and problem.resumable:
+        memory["kept"] = {"numbers": [evaluation.number for evaluation in kept], "as of": len(history.finished)}
+    return complete + kept + list(history.running.values())

@@ -14,6 +14,7 @@ from tuner.policy.improvement import Front
 from tuner.policy.ladder import Ladder
 from tuner.policy.pareto import nondominated
 from tuner.policy.records import Evaluation
+from tuner.policy.retention import promotable
 from tuner.space import Array
 
 
@@ -24,7 +25,7 @@ class Standings:
         self.context, self.ladder, self.judged = context, ladder, judged
         self.history, self.problem = context.history, context.problem
         self.beliefs: list[Belief] = [b for name in self.problem.objectives if (b := context.beliefs.of(name))]
-        self.rows = self.history.rows.array
+        self.rows, self.paused = self.history.rows.array, promotable(self.history, context.beliefs.memory)
         self.running = [
             e
             for _, e in sorted(self.history.running.items())
@@ -50,7 +51,7 @@ class Standings:
     @cached_property
     def hopeful(self) -> Array:
         """Which known settings are delivered, or likely to be feasible if they were taken further."""
-        live = self.history.paused.keys() | self.history.waiting.keys() | {e.setting for e in self.running}
+        live = self.paused.keys() | self.history.waiting.keys() | {e.setting for e in self.running}
         live |= {self.judged.setting} if self.judged else set()
         mask = np.array([index in live for index in self.known.tolist()])
         if mask.any():

@@ -399,9 +399,10 @@ class Study:
         return self.history.trained
 
     def runs_to_keep(self) -> set[str]:
-        """The runs whose checkpoints may still be needed."""
+        """The runs whose checkpoints may still be needed. Other paused runs will not be continued."""
         with self._lock:
-            return {run_name(evaluation, self.history) for evaluation in worth_keeping(self.history, self.pause)}
+            kept = worth_keeping(self.history, self._ledger.memory, self.pause)
+            return {run_name(evaluation, self.history) for evaluation in kept}
 
     # The store
 
