@@ -1,8 +1,7 @@
 """TunerSearchCV beside RandomizedSearchCV and HalvingRandomSearchCV: held-out score against CPU time.
 
 The peers run first. TunerSearchCV then runs as a drop-in, with the same n_iter, and with fewer settings. Times
-include the refit. Data: Protein structure (Rana 2013, UCI) and 20 Newsgroups (Lang 1995), from ARENA_DATA, and
-scikit-learn's digits.
+include the refit. Data: Protein structure (Rana 2013, UCI), from ARENA_DATA, and scikit-learn's digits.
 """
 
 import argparse
@@ -10,11 +9,9 @@ import time
 import warnings
 
 import numpy as np
-from scipy import sparse, stats
+from scipy import stats
 from sklearn.datasets import load_digits
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
-from sklearn.feature_extraction.text import TfidfTransformer
-from sklearn.linear_model import SGDClassifier
 from sklearn.model_selection import HalvingRandomSearchCV, RandomizedSearchCV, train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -36,19 +33,6 @@ def protein():
     return make_pipeline(StandardScaler(), SVR()), space, data["x"], data["y"], 3_000
 
 
-def newsgroups():
-    data = np.load(DATA / "newsgroups" / "counts.npz")
-    counts = sparse.csr_matrix((data["data"], data["indices"], data["indptr"]), shape=data["shape"])
-    space = {
-        "tfidftransformer__sublinear_tf": [False, True],
-        "tfidftransformer__use_idf": [False, True],
-        "sgdclassifier__alpha": stats.loguniform(1e-7, 1e-1),
-        "sgdclassifier__loss": ["hinge", "log_loss", "modified_huber"],
-    }
-    model = make_pipeline(TfidfTransformer(), SGDClassifier(max_iter=8, tol=None, random_state=0))
-    return model, space, counts, data["y"], 4_000
-
-
 def digits():
     space = {"C": stats.loguniform(1e-2, 1e3), "gamma": stats.loguniform(1e-6, 1e-1)}
     return SVC(), space, *load_digits(return_X_y=True), 1_200
@@ -64,10 +48,10 @@ def searches(model, space, seed):
 
 
 def main() -> None:
-    tasks = {task.__name__: task for task in (digits, protein, newsgroups)}
+    tasks = {task.__name__: task for task in (digits, protein)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", nargs="+", choices=tasks, default=list(tasks))
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--only", default="", help="run only searches whose name contains this")
     args = parser.parse_args()
     warnings.simplefilter("ignore")

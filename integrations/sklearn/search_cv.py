@@ -12,7 +12,7 @@ from scipy.stats import rankdata
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import RandomizedSearchCV, check_cv
 from sklearn.model_selection._search import BaseSearchCV
-from sklearn.utils import check_random_state, indexable
+from sklearn.utils import Tags, check_random_state, get_tags, indexable
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.metaestimators import _safe_split
 from sklearn.utils.validation import _check_method_params, _num_samples
@@ -82,6 +82,11 @@ class TunerSearchCV(BaseSearchCV):
         self.param_distributions, self.n_iter, self.random_state = param_distributions, n_iter, random_state
         self.min_resources, self.max_time, self.method = min_resources, max_time, method
         self.max_predict_ms, self.predict_rows = max_predict_ms, predict_rows
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = get_tags(self.estimator).target_tags.multi_output
+        return tags
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         self._validate_params()
