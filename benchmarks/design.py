@@ -20,7 +20,7 @@ from tuner.design.points import columns
 from tuner.design.posterior import Draw
 from tuner.study.threads import one_blas_thread
 
-SEEDS = {"logistic": 24, "supernova": 8, "electrolyte": 8, "phase_map": 12}
+SEEDS = {"logistic": 17, "supernova": 6, "electrolyte": 7, "phase_map": 18}
 CHECKS = np.array([0.125, 0.25, 0.375, 0.5, 0.75, 1.0])  # shares of the experiments at which the penalty is taken
 
 
