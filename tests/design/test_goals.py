@@ -110,11 +110,18 @@ def test_weights_decide_between_goals():
     assert first_choice(sum([design.Learn("left"), design.Learn("right", weight=1e4)])) < 0.4
 
 
-def test_a_batch_spreads_out():
-    study = design.Study(SQUARE, design.Learn("y"), seed=0)
-    run(study, lambda x, z: np.sin(6 * x) * np.cos(5 * z), 6)
-    batch = np.array([list(job.params.values()) for job in study.ask(8)])
-    assert np.sort(np.linalg.norm(batch[:, None] - batch, axis=2), axis=1)[:, 1].min() > 0.08
+def test_a_job_leaves_alone_what_open_jobs_will_show():
+    def next_choice(seed, running):
+        study = design.Study(LINE, design.Learn("y"), seed=seed)
+        for x in np.linspace(0.3, 0.7, 8):
+            study.add({"x": x}, np.sin(15 * x))
+        for x in running:
+            study.begin({"x": x})
+        return study.ask().params["x"]
+
+    for seed in range(4):
+        assert next_choice(seed, running=[0.0, 0.1, 0.2]) > 0.7
+        assert next_choice(seed, running=[0.8, 0.9, 1.0]) < 0.3
 
 
 @pytest.mark.parametrize("given_by_the_world", [True, False])
