@@ -222,6 +222,8 @@ class Mirror:
             return engine.keep_going(known.job)
         # A promoted setting is rerun to get further, and a first feasible result is worth more than any saving.
         spared = level <= known.earlier or (problem.constraints and not len(engine.history.leaders()))
+        # A setting of the user's own goes on for as long as it is ahead of every complete trial.
+        spared = spared or (PROPOSAL not in trial.system_attrs and self._records.beaten_by(trial))
         at_check = self._passes_check(trial.number, level)
         if at_check and not (spared or known.has_rival):  # such as an enqueued trial
             known.has_rival, engine.promote = True, False
