@@ -42,4 +42,4 @@ def panels():
 
 
 if __name__ == "__main__":
-    main("asynchronous", panels, seeds=10)
+    main("asynchronous", panels, seeds=8)

@@ -72,4 +72,4 @@ def panels():
 
 
 if __name__ == "__main__":
-    main("batches", panels, seeds=10)
+    main("batches", panels, seeds=3)

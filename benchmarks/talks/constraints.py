@@ -42,4 +42,4 @@ def panels():
 
 
 if __name__ == "__main__":
-    main("constraints", panels, seeds=15)
+    main("constraints", panels, seeds=4)

@@ -39,4 +39,4 @@ def panels():
 
 
 if __name__ == "__main__":
-    main("fast_pesc", panels, seeds=6)
+    main("fast_pesc", panels, seeds=3)

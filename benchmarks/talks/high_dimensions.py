@@ -43,4 +43,4 @@ def panels():
 
 
 if __name__ == "__main__":
-    main("high_dimensions", panels, seeds=5)
+    main("high_dimensions", panels, seeds=3)

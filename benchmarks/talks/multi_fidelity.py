@@ -108,4 +108,4 @@ def panels():
 
 
 if __name__ == "__main__":
-    main("multi_fidelity", panels, seeds=10)
+    main("multi_fidelity", panels, seeds=8)

@@ -38,6 +38,7 @@ def botorch(name, size, seed):
     from botorch.acquisition import qLogExpectedImprovement
     from botorch.acquisition.predictive_entropy_search import qPredictiveEntropySearch
     from botorch.acquisition.utils import get_optimal_samples
+    from botorch.exceptions.errors import OptimizationGradientError
     from botorch.fit import fit_gpytorch_mll
     from botorch.models import SingleTaskGP
     from botorch.optim import optimize_acqf
@@ -51,7 +52,10 @@ def botorch(name, size, seed):
     fit_gpytorch_mll(ExactMarginalLogLikelihood(model.likelihood, model))
     if name == "pes":
         optima, _ = get_optimal_samples(model, bounds, OPTIMA, **SEARCH)
-        optimize_acqf(qPredictiveEntropySearch(model, optima), bounds, q=1, **SEARCH)
+        try:
+            optimize_acqf(qPredictiveEntropySearch(model, optima), bounds, q=1, **SEARCH)
+        except OptimizationGradientError:
+            print(f"BoTorch pes at {size} gave up on a NaN gradient, so its time is a lower bound")
     else:
         optimize_acqf(qLogExpectedImprovement(model, (-y).max()), bounds, q=BATCH, sequential=True, **SEARCH)
     return time.process_time() - began

@@ -50,8 +50,8 @@ def test_tilted_moments_match_rejection_sampling_and_survive_extremes():
     assert sd**2 * (1 - share) == pytest.approx(kept.var(0), rel=0.02)
     r, share = tilt(np.array([[[0.0], [-2.0]]]), np.ones((1, 2, 1)), at_optimum=True)
     assert (r[0, 1, 0], 1 - share[0, 1, 0]) == pytest.approx(truncnorm.stats(2, np.inf))
-    extremes = np.array(np.meshgrid(*[[-1e4, -40, 0, 40, 1e4]] * 2)).reshape(1, 2, -1)
-    assert np.isfinite(tilt(extremes, np.ones_like(extremes))).all()
+    extremes = np.array(np.meshgrid(*[[-1e4, -40, 0, 40, 1e4, -1e12]] * 2)).reshape(1, 2, -1)
+    assert np.isfinite(tilt(extremes, np.ones_like(extremes), at_optimum=True)).all()
 
 
 def test_the_closest_rivals_stand_for_all_tried_settings(plain_gp):

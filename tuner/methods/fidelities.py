@@ -82,4 +82,7 @@ def _is_closing(context: Context) -> bool:
         return False
     rows = history.rows.array[list(history.paused)[-8:]]
     full = np.exp(context.beliefs.cost(problem.main).log_cost(rows, np.zeros(len(problem.axes)))).mean()
+    costs = history.costs[problem.main].array
+    if (depth := costs[:, 2:].sum(1)).min() > 0:  # no full training is costed yet, so assume the worst: no overhead
+        full = max(full, (costs[:, 1] * np.exp(depth))[depth.argmin()])
     return bool(min(known) < CLOSING * full)

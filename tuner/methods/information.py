@@ -34,7 +34,7 @@ def tilt(mean: Array, variance: Array, at_optimum: bool = False) -> tuple[Array,
 
     Axis 1 runs over the objective's difference and the margins. With `at_optimum`, the last site says "feasible".
     """
-    a = mean / np.sqrt(variance)
+    a = np.clip(mean / np.sqrt(variance), -1e3, 1e3)  # further out, differences of logarithms are all rounding
     log_cdf, log_pdf = log_ndtr(a), -0.5 * a**2 - LOG_ROOT_2PI
     log_feasible = log_cdf[:, 1:].sum(1, keepdims=True)
     log_beats = log_feasible + log_ndtr(-a[:, :1])
@@ -125,7 +125,7 @@ class Information:
             new = old + damping[live, None, None] * (np.where(self._active[live], [precision, pull], 0.0) - old)
             new_mean, covariance, _ = self._posterior(new, live)
             new_variance = covariance.diagonal(0, 2, 3)
-            proper = ((new_variance > 0) & (new_variance * new[0] < 1)).all((1, 2))
+            proper = ((new_variance > 0) & (new_variance * new[0] < 1) & np.isfinite(new_mean)).all((1, 2))
             moved = np.maximum(np.abs(new_mean - m), np.abs(np.sqrt(np.abs(new_variance)) - np.sqrt(v))) / np.sqrt(v)
             settled = proper & (moved.max((1, 2)) < TOLERANCE * damping[live]) & (sweep >= 2)
             kept = live[proper]
