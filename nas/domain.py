@@ -140,28 +140,38 @@ class Architectures(Domain):
         return self.first_admitted(self._starts(), admit, fixed) or self.draw(rng, admit, fixed)
 
     def maximize(
+        self, score: Score, rng: np.random.Generator, seeds: Array, admit: Admit, fixed: Mapping[str, Any]
+    ) -> Params | None:
+        if not (self.space.local and len(seeds)):
+            strangers = [self._random(rng) for _ in range(_STRANGERS)]
+            return self.evolved(score, rng, strangers + self.tried(seeds), admit, fixed, self.mutants, rank_weights)
+        parents = self.tried(seeds)
+        chosen = rng.choice(len(parents), self.mutants, p=rank_weights(-np.arange(len(parents))))
+        children = [child for index in chosen if (child := self.child(parents[index], rng))]
+        return self.evolved(score, rng, children, admit, fixed, 0, rank_weights)
+
+    def evolved(
         self,
         score: Score,
         rng: np.random.Generator,
-        seeds: Array,
+        founders: list[Point],
         admit: Admit,
         fixed: Mapping[str, Any],
-        mutants: int | None = None,
-        strangers: int = _STRANGERS,
-        weights: Callable[[Array], Array] = rank_weights,
+        mutants: int,
+        weights: Callable[[Array], Array],
     ) -> Params | None:
+        """The best admitted among the space's starts, `founders`, and `mutants` bred from them."""
+
         def scores(points: list[Point]) -> Array:
             rows = self._rows(points)
             if self.rates and RATE in fixed:
                 rows[:, 1] = self._rate_in(fixed, self._usual_rate)
             return score(rows)
 
-        # Of two founders with one graph the later is used, so the tried ones, which have a tag, come last.
-        founders = [*(self._random(rng) for _ in range(strangers)), *self._starts()]
-        founders = [point for point in founders if point.entry.allowed] + self.tried(seeds)
+        founders = [point for point in self._starts() + founders if point.entry.allowed]
         if not founders:
             return self.draw(rng, admit, fixed)
-        ranked = evolve(founders, self.child, scores, rng, mutants or self.mutants, key=_network, weights=weights)
+        ranked = evolve(founders, self.child, scores, rng, mutants, key=_network, weights=weights)
         return self.first_admitted((point for point, _ in ranked), admit, fixed) or self.draw(rng, admit, fixed)
 
     # Storage

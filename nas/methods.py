@@ -82,14 +82,13 @@ class Nasbot(EI):
     def choose(self, context: Context) -> Params | None:
         domain = _domain(context.problem, self)
         usual = {RATE: domain.rates.default} if domain.rates and domain.rates.default is not UNSET else {}
-        return domain.maximize(
+        return domain.evolved(
             self.score(context),
             context.rng,
-            _results(context, _MOST_FOUNDERS)[0],
+            domain.tried(_results(context, _MOST_FOUNDERS)[0]),
             context.admit,
             {**usual, **context.fixed},
             mutants=published_evaluations(context.history.trained + 1),
-            strangers=0,
             weights=lambda log_scores: parent_weights(np.exp(log_scores - np.nanmax(log_scores))),
         )
 

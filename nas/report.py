@@ -110,7 +110,9 @@ def sections(result: Result) -> list[Section]:
     if result.notes.get(FINAL_NOTE) and (best := SearchResult(result).best):
         found.append(Section("The model", listed(best.metrics), drawings=[("", draw(best.architecture))]))
     with suppress(NothingToPlot):
-        found.append(Section("Networks", "The best, with the input at the top.", drawings=draw_networks(result)))
+        found.append(
+            Section("Networks", "The best, with the input at the top.", drawings=draw_networks(result), wide=True)
+        )
     plots: dict[str, Callable[[Result], go.Figure]] = {"Family tree": plot_family_tree, "Map": plot_map}
     for title, plot in plots.items():
         with suppress(NothingToPlot):

@@ -25,6 +25,9 @@ class SearchSpace(ABC):
     """A family of architectures. A candidate is any value that `dump` turns into JSON, such as a tuple of names."""
 
     costs: LabelCosts | None = None  # OTMANN's; without them only equal labels match
+    # Whether the default method keeps within one `mutate` of a tried network. Where mutations can pile up without
+    # end, the model knows least about the most contorted networks, and would spend a short search on them.
+    local = False
 
     @abstractmethod
     def sample(self, rng: np.random.Generator) -> Any:
@@ -60,6 +63,8 @@ class SearchSpace(ABC):
 
 class NetworkSpace(SearchSpace):
     """The CNNs or MLPs that NASBOT's mutations reach from `pool`, and that `fits` accepts."""
+
+    local = True
 
     def __init__(
         self,
