@@ -63,4 +63,4 @@ def panels():
 
 
 if __name__ == "__main__":
-    main("network", panels, seeds=2)
+    main("network", panels, seeds=6)
