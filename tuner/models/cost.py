@@ -31,7 +31,7 @@ class CostModel:
         factor = cholesky(design.T @ design + np.diag(shrinkage))
         weights, _ = lapack.dpotrs(factor, design.T @ (np.log(costs - overheads) - proportional), lower=True)
         errors = np.logaddexp(design @ weights + proportional, np.log(overheads)) - np.log(costs)
-        best = int((errors**2).sum(0).argmin())
+        best = int(((errors**2).sum(0) + SCATTER * OVERHEADS).argmin())  # an overhead needs evidence
         self._weights, self._log_overhead = weights[:, best], np.log(overheads[best])
 
     def log_costs(self, rows: Array, depths: Array) -> tuple[Array, Array]:

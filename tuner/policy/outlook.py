@@ -15,12 +15,13 @@ import numpy as np
 
 from tuner.models import GP
 from tuner.policy.context import Context
+from tuner.policy.feasibility import log_feasible
 from tuner.policy.ladder import Ladder
 from tuner.policy.pending import MAX_PENDING
 from tuner.policy.prices import Prices
 from tuner.policy.records import Evaluation
 from tuner.policy.standings import Standings
-from tuner.space import Array
+from tuner.space import Array, Score
 from tuner.space.problem import Levels
 
 HEAD_START = math.log(2.0)  # news of a run under way counts more, since it also brings that run nearer delivery
@@ -69,6 +70,10 @@ class Outlook(Standings):
         mean, sd, move = np.array(parts).swapaxes(0, 1)
         return mean, sd, move
 
+    @cached_property
+    def _log_works(self) -> Score:
+        return log_feasible(self.context.beliefs, self.trained_limits)
+
     def _unless_futile(self, rates: Array, stages: Array, share: Array) -> Array:
         return np.where(self.ladder.dead_ends[stages] & (share > WORTHWHILE_SHARE), -np.inf, rates)
 
@@ -77,7 +82,7 @@ class Outlook(Standings):
         depths = self.ladder.depths[stage]
         mean, _, move = self._look_ahead(rows, depths)
         cost, full = self.prices.costs(rows, depths)
-        rate = self.favourites.log_gain(mean, move) + self.log_sound(rows)
+        rate = self.favourites.log_gain(mean, move) + self._log_works(rows)
         if isinstance(stage, np.ndarray):
             rate = self._unless_futile(rate, stage, cost - full)
         if self.problem.side_tasks:

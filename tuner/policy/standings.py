@@ -33,7 +33,9 @@ class Standings:
         ]
         measured = [name for name in self.problem.constraints if self.problem.task_of[name] != self.problem.main]
         self.log_passes = log_feasible(context.beliefs, measured, failure=False)
-        self.log_sound = log_feasible(context.beliefs, [n for n in self.problem.constraints if n not in measured])
+        self.trained_limits = [name for name in self.problem.constraints if name not in measured]
+        # A run that has got this far has shown that it doesn't fail, whatever its neighbours did.
+        self.log_sound = log_feasible(context.beliefs, self.trained_limits, failure=False)
 
     @cached_property
     def known(self) -> Array:
