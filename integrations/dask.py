@@ -21,16 +21,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-try:
-    import distributed
-except ModuleNotFoundError as error:
-    raise ModuleNotFoundError("integrations.dask needs Dask: pip install 'posterior-tuner[dask]'") from error
-
+from integrations.extras import needs_extra
 from tuner.runner.devices import Devices, slots_for
 from tuner.runner.messages import Checkpoint, Ended, Event, Gone, Order, Saved
 from tuner.runner.pool import CLOSE_SECONDS, Emit, Handle, LocalPool
 from tuner.runner.saver import flush_files
 from tuner.runner.supervisor import read_end
+
+with needs_extra("dask"):
+    import distributed
 
 BEAT = 0.5  # seconds between looks at the cluster, and between signs of life
 LOG_BYTES = 2**20  # of the end of a job's output come back to the store

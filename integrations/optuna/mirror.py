@@ -114,6 +114,7 @@ class Mirror:
                     budget=self.options.budget,
                     weigh_cost=self.options.cost is not None,
                     pause=False,
+                    seed=0,  # each proposal brings its own, but a rival may be weighed before the first
                 )
             except ValueError:
                 # A method may need the constraints or steps that only a complete trial shows.

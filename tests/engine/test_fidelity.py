@@ -69,7 +69,9 @@ def test_a_run_is_continued_only_at_its_own_data_size_and_only_if_the_caller_can
         assert job.start == (reached.get((job.setting, job.fidelity["rows"]), 0) if pause else 0)
         continued += job.start > 0
         train(study, job, honest, trials=14)
-        reached[job.setting, job.fidelity["rows"]] = study.history.finished[-1].levels["epochs"]
+        level = study.history.finished[-1].levels["epochs"]
+        assert level > reached.get((job.setting, job.fidelity["rows"]), 0)
+        reached[job.setting, job.fidelity["rows"]] = level
     assert study.best is not None and len(study.result().trials) == 14
     assert bool(continued) == pause
 

@@ -61,8 +61,9 @@ def test_late_trials_avoid_a_failing_region_beside_the_optimum():
 
 
 @pytest.mark.parametrize("told", [0, 6, 15])
-def test_open_jobs_are_well_apart(told):
-    study = Study(SQUARE, minimize="loss", seed=0)
+@pytest.mark.parametrize("method", ["auto", "ei", "ucb"])
+def test_open_jobs_are_well_apart(method, told):
+    study = Study(SQUARE, minimize="loss", method=method, seed=0)
     drive(study, bowl, told)
     points = [list(study.ask().params.values()) for _ in range(8)]
     assert min(math.dist(a, b) for a, b in combinations(points, 2)) > 0.03

@@ -15,6 +15,7 @@ from tuner.methods.surrogate import Surrogate, SurrogateBeliefs
 from tuner.policy import Context, History
 from tuner.policy.beliefs import Beliefs, Memory
 from tuner.policy.feasibility import log_feasible
+from tuner.policy.pending import log_apart
 from tuner.policy.recommend import recommend
 from tuner.policy.refine import peak
 from tuner.space import Array, Params, Problem, Score
@@ -64,9 +65,12 @@ class Bayesian(Modelled):
         def averaged(rows: Array) -> Array:
             return np.logaddexp.reduce([part(rows) for part in parts]) - math.log(len(parts))
 
-        if self.pending != "penalise":
+        if self.pending == "ignore":
             return averaged
-        penalty = penaliser(context, self.require_space(context.problem, "distances"))
+        if self.pending == "believe":
+            penalty = log_apart(context)
+        else:
+            penalty = penaliser(context, self.require_space(context.problem, "distances"))
         return lambda rows: averaged(rows) + penalty(rows)
 
     def rivals(self, context: Context) -> Array:

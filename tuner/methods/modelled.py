@@ -13,12 +13,12 @@ from tuner.models.kernels import SHAPES
 from tuner.models.mcmc import sample_hyperparameters
 from tuner.policy import Context, Method
 from tuner.policy.beliefs import Belief, Beliefs
+from tuner.policy.pending import MAX_PENDING
 from tuner.space import Array, Domain, Problem, Space
 from tuner.space.dimensions import is_number
 
 MAX_SAMPLES = 200  # each holds a factorisation for every metric
 MAX_PARAMETERS = 500  # for methods that keep a gradient or a kernel matrix for each
-MAX_PENDING = 128  # the latest running jobs that push a suggestion away; more would only slow it down
 
 
 @dataclass(frozen=True, kw_only=True)

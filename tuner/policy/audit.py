@@ -31,7 +31,9 @@ def _marks(context: Context) -> list[float]:
     table = table[~table[:, 2:].any(1)]
     values, is_audit = sign * table[:, 1], np.isin(table[:, 0], audits)
     earlier = {place: values[:place][~is_audit[:place]] for place in np.flatnonzero(is_audit).tolist()}
-    return [float(np.mean(others <= values[place])) for place, others in earlier.items() if len(others)]
+    # With several objectives, only some of the finished settings were chosen for being good at this one.
+    chosen = {place: np.sort(v)[: -(-len(v) // len(problem.objectives))] for place, v in earlier.items() if len(v)}
+    return [float(np.mean(others <= values[place])) for place, others in chosen.items()]
 
 
 def review(context: Context) -> None:
@@ -45,7 +47,7 @@ def due(outlook: Outlook) -> int | None:
     context, history, audits = outlook.context, outlook.history, audited(outlook.context)
     if outlook.delivered.sum() < NEEDED or context.fixed or any(e.setting in audits for e in outlook.running):
         return None
-    order = outlook.known[np.argsort(outlook.expected[:, 0], kind="stable")].tolist()
+    order = outlook.known[outlook.hopeful][np.argsort(outlook.expected[outlook.hopeful, 0], kind="stable")].tolist()
     worst = [index for index in order[-max(len(order) // 3, 1) :] if index in outlook.paused]
     if not worst:
         return None

@@ -58,13 +58,19 @@ def log_feasible(beliefs: Beliefs, metrics: Iterable[str] | None = None, failure
     return score
 
 
+def recent_failures(history: History) -> Array:
+    """The settings whose failure the search is still waiting out."""
+    recent = history.outcomes.array[len(history.outcomes) - min(history.failures, LONGEST_WAIT) :]
+    return recent[recent[:, 1] > 0, 0].astype(int)
+
+
 def _is_wary(history: History, fails: Belief) -> bool:
     """Each failure must be followed by more successes than the last before the search may gamble again.
 
     A failure tells the objective's model nothing, so the improvement expected there never fades, and would soon
     outweigh any finite doubt. Failures that their neighbours don't predict, such as lost machines, are no warning.
     """
-    if not history.outcomes.array[-min(history.failures, LONGEST_WAIT) :, 1].any():
+    if not len(recent_failures(history)):
         return False
     left_out_errors = fails.gp.weights / (fails.gp.whitener**2).sum(0)
     return bool(np.mean(left_out_errors**2) < UNEXPLAINED * fails.gp.y.var())

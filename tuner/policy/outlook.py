@@ -117,7 +117,7 @@ class Outlook(Standings):
     def contenders(self, count: int) -> list[Run]:
         """The paused runs that are most likely to improve on what is finished."""
         history, context = self.history, self.context
-        paused = [i for i in self.known.tolist() if i in self.paused and context.matches(history.settings[i].params)]
+        paused = [i for i in self.paused if context.matches(history.settings[i].params)]
         if len(paused) > count:
             rows = self.rows[paused]
             mean, sd = np.array([gp.predict(rows) for gp in self.gps]).swapaxes(0, 1)

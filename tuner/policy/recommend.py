@@ -12,6 +12,7 @@ from tuner.policy.refine import peak
 from tuner.space import Array, Params
 
 ROUNDS = 16  # of refinement: the best point often lies on a limit, and is reached by creeping along it
+MOST_PROMISE = 0.25  # deviations below the best result that a cautious choice believes; more is extrapolation
 
 
 def recommend(context: Context, probability: float, rounds: int = ROUNDS, caution: float = 0.0) -> Params | None:
@@ -20,11 +21,12 @@ def recommend(context: Context, probability: float, rounds: int = ROUNDS, cautio
     if belief is None:
         return None
     feasible, history = log_feasible(context.beliefs), context.history
+    floor = belief.gp.y.min() - MOST_PROMISE if caution else -np.inf
 
     def score(rows: Array) -> Array:
         shortfall = feasible(rows) - math.log(probability)
         mean, sd = belief.gp.predict(rows) if caution else (belief.gp.mean(rows), 0.0)
-        return np.where(shortfall >= 0, -mean - caution * sd, shortfall - 1e3)
+        return np.where(shortfall >= 0, -np.maximum(mean, floor) - caution * sd, shortfall - 1e3)
 
     def admit(params: Params) -> bool:
         setting = history.find(params)

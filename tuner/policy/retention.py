@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Collection, Iterable
 
 from tuner.policy.beliefs import Memory
 from tuner.policy.history import History
@@ -12,12 +13,16 @@ KEPT_PER_LEVEL = 6  # the best paused runs at each fidelity; the model seldom pr
 RUNNERS_UP = 2  # a winner that is measured again may turn out to break its limit
 
 
-def promotable(history: History, memory: Memory) -> dict[int, Evaluation]:
-    """The paused runs, less those that `worth_keeping` has let go."""
+def promotable(history: History, memory: Memory, settings: Iterable[int]) -> list[int]:
+    """Those of `settings` that are paused, less those that `worth_keeping` has let go."""
+    held, paused = _held(history, memory), history.paused
+    return [i for i in settings if i in paused and (i in held or not _can_continue(history, paused[i]))]
+
+
+def _held(history: History, memory: Memory) -> Collection[int]:
     if "kept" not in memory:
         return history.paused
-    kept = set(memory["kept"]["numbers"]) | {e.number for e in history.finished[memory["kept"]["as of"] :]}
-    return {index: e for index, e in history.paused.items() if e.number in kept or not _can_continue(history, e)}
+    return {*memory["kept"]["settings"], *(e.setting for e in history.finished[memory["kept"]["as of"] :])}
 
 
 def _can_continue(history: History, paused: Evaluation) -> bool:
@@ -34,8 +39,8 @@ def worth_keeping(history: History, memory: Memory, pause: bool) -> list[Evaluat
         winners += [index for index in scores.argsort()[: 1 + RUNNERS_UP].tolist() if scores[index] == scores[index]]
     complete = [history.complete(history.settings[index])[-1] for index in [*winners, *history.unmeasured]]
     by_level, kept = defaultdict(list), []
-    for evaluation in promotable(history, memory).values() if pause and problem.resumable else ():
-        if _can_continue(history, evaluation):
+    for index in sorted(_held(history, memory)) if pause and problem.resumable else ():
+        if (evaluation := history.paused.get(index)) and _can_continue(history, evaluation):
             by_level[sum(check <= evaluation.step for check in problem.checks)].append(evaluation)
     for level, paused in by_level.items():
         for metric, sign in problem.objectives.items():
@@ -44,5 +49,5 @@ def worth_keeping(history: History, memory: Memory, pause: bool) -> list[Evaluat
             kept += scored[:KEPT_PER_LEVEL] + scored[-1:] * (level == min(by_level))  # the worst is for an audit
     memory.pop("kept", None)
     if pause and problem.resumable:
-        memory["kept"] = {"numbers": [evaluation.number for evaluation in kept], "as of": len(history.finished)}
+        memory["kept"] = {"settings": [evaluation.setting for evaluation in kept], "as of": len(history.finished)}
     return complete + kept + list(history.running.values())

@@ -25,7 +25,7 @@ class Standings:
         self.context, self.ladder, self.judged = context, ladder, judged
         self.history, self.problem = context.history, context.problem
         self.beliefs: list[Belief] = [b for name in self.problem.objectives if (b := context.beliefs.of(name))]
-        self.rows, self.paused = self.history.rows.array, promotable(self.history, context.beliefs.memory)
+        self.rows = self.history.rows.array
         self.running = [
             e
             for _, e in sorted(self.history.running.items())
@@ -42,6 +42,10 @@ class Standings:
         return np.unique(np.concatenate([belief.settings for belief in self.beliefs] + [self.context.pending()]))
 
     @cached_property
+    def paused(self) -> list[int]:
+        return promotable(self.history, self.context.beliefs.memory, self.known.tolist())
+
+    @cached_property
     def expected(self) -> Array:
         """Settings x objectives, at full fidelity."""
         return np.stack([belief.gp.mean(self.rows[self.known]) for belief in self.beliefs], axis=1)
@@ -53,7 +57,7 @@ class Standings:
     @cached_property
     def hopeful(self) -> Array:
         """Which known settings are delivered, or likely to be feasible if they were taken further."""
-        live = self.paused.keys() | self.history.waiting.keys() | {e.setting for e in self.running}
+        live = set(self.paused) | self.history.waiting.keys() | {e.setting for e in self.running}
         live |= {self.judged.setting} if self.judged else set()
         mask = np.array([index in live for index in self.known.tolist()])
         if mask.any():

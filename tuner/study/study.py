@@ -254,7 +254,11 @@ class Study:
                 return False
             if flaw(metrics, problem.tasks[job.task]):
                 return step < problem.axes[axis].low
-            if not at_check:
+            earlier = self.history.highest(self.history.settings[evaluation.setting])
+            same_run = earlier and problem.plain(earlier.levels) == problem.plain(evaluation.target)
+            if not at_check or (
+                earlier and same_run and step <= earlier.levels[axis]
+            ):  # a rerun is there to get further
                 return True
             with one_blas_thread(), self.thinking.timed():
                 return self.method.keep_going(self._context(job.number, False, **situation), evaluation)
