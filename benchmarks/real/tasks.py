@@ -150,7 +150,7 @@ TREES = {
     "lambda_l2": tuner.Float(1e-3, 1e3, log=True),
 }
 TASKS = {
-    "fashion-limit": Task(MLP, start_mlp, 27_000, 9, mlp_latency, 0.3),
+    "fashion-limit": Task(MLP, start_mlp, 27_000, 9, mlp_latency, 0.2),
     "fashion": Task(MLP, start_mlp, 27_000, 9),
     "cifar": Task({**OPTIMISER, "width": tuner.Int(8, 48, log=True)}, start_cnn, 4_500, 9),
     "protein": Task(TREES, BoostingRun, 36_000, 9),
