@@ -147,6 +147,13 @@ def test_a_newer_or_foreign_file_is_refused_untouched(tmp_path, kind):
     assert hashlib.sha256(path.read_bytes()).digest() == digest
 
 
+def test_a_folder_with_the_users_own_work_is_not_made_a_store(tmp_path):
+    (tmp_path / "scratch").mkdir()
+    with pytest.raises(tuner.StoreError, match="overwrite its scratch/"):
+        Study(SPACE, store=tmp_path, **PROBLEM)
+    assert [path.name for path in tmp_path.iterdir()] == ["scratch"]
+
+
 def test_a_store_of_format_1_opens_whole_and_resumes(tmp_path):
     """The fixture is never written again: stores like it are in users' hands."""
     store = shutil.copytree(FORMAT_1, tmp_path / "store")

@@ -21,6 +21,7 @@ from tuner.space import Params
 FORMAT_VERSION = 1
 APPLICATION_ID = 0x50547572  # marks the file as ours
 DATABASE = "study.sqlite"
+MANAGED = ("checkpoints", "logs", "model", "scratch")  # folders in which runs replace and delete things
 BUSY_SECONDS = 60.0  # how long to wait for the other side's lock; ours are held for a moment only
 # A write-ahead log needs memory shared by all users of the file, so it is used only on disks known to be local.
 LOCAL_FILE_SYSTEMS = {"apfs", "btrfs", "ext2", "ext3", "ext4", "f2fs", "hfs", "overlay", "tmpfs", "xfs", "zfs"}
@@ -67,6 +68,11 @@ class Store:
         if earlier := _open_here.get((self.folder, threading.get_ident())):
             earlier.close()
         with _explained(self._path):
+            theirs = [name for name in MANAGED if (self.folder / name).exists()]
+            if theirs and not self._path.exists():
+                raise StoreError(
+                    f"{self.folder} is no store, and a run would overwrite its {theirs[0]}/; use a new folder"
+                )
             self.folder.mkdir(parents=True, exist_ok=True)
             lock = _locked(self.folder)
             self._database = sqlite3.connect(self._path, BUSY_SECONDS, check_same_thread=False)

@@ -24,6 +24,7 @@ from tuner.space.problem import Levels, Names
 from tuner.study.job import Job, run_name
 from tuner.study.ledger import Ledger
 from tuner.study.metrics import flaw, plain_metrics, require
+from tuner.study.outcome import Outcome, by_task, checked_cost, told
 from tuner.study.related import Related, hints_from
 from tuner.study.result import Result, TrialResult
 from tuner.study.thinking import Thinking
@@ -256,10 +257,8 @@ class Study:
                 return step < problem.axes[axis].low
             earlier = self.history.highest(self.history.settings[evaluation.setting])
             same_run = earlier and problem.plain(earlier.levels) == problem.plain(evaluation.target)
-            if not at_check or (
-                earlier and same_run and step <= earlier.levels[axis]
-            ):  # a rerun is there to get further
-                return True
+            if not at_check or (earlier and same_run and step <= earlier.levels[axis]):
+                return True  # a rerun is there to get further
             with one_blas_thread(), self.thinking.timed():
                 return self.method.keep_going(self._context(job.number, False, **situation), evaluation)
 
@@ -281,37 +280,13 @@ class Study:
         with self._lock:
             evaluation = self._running(job)
             cost = max(time.time() - evaluation.began, 0.0) if cost is None else cost
-            self._finish(evaluation, metrics, cost, error, complete, info)
+            self._finish(evaluation, told(self.problem, evaluation, metrics, error, complete), cost, info)
 
     def _finish(
-        self,
-        evaluation: Evaluation,
-        metrics: Any,
-        cost: float | None,
-        error: str | BaseException | None,
-        complete: bool = False,
-        info: Mapping[str, Any] | None = None,
+        self, evaluation: Evaluation, outcome: Outcome, cost: float | None, info: Mapping[str, Any] | None = None
     ) -> None:
-        problem, axis, expected = self.problem, self.problem.resumable, self.problem.tasks[evaluation.task]
-        if cost is not None and not (is_number(cost) and cost >= 0):
-            raise ValueError(f"cost must be a number, 0 or more, not {cost!r}")
-        found = dict(evaluation.curve[-1][1]) if evaluation.curve else {}
-        if metrics is not None:
-            found |= plain_metrics(metrics, expected)
-        levels = dict(evaluation.target)
-        if axis and levels and (complete or evaluation.curve):
-            levels[axis] = problem.top[axis] if complete and error is None else max(evaluation.step, 1)
-        if isinstance(error, BaseException):
-            error = f"{type(error).__name__}: {error}"
-        error = flaw(found, expected) if error is None else str(error)
-        if error is None and metrics is None and not found:
-            error = "the result is None"
-        if error is None and (levels == problem.top or not levels):
-            require(found, expected, evaluation.task)
-        elif error is None and not found.keys() & problem.objectives.keys():
-            require(found, [name for name in problem.objectives if name in expected], evaluation.task)
-        evaluation.metrics, evaluation.levels, evaluation.error = found, levels, error
-        evaluation.cost, evaluation.info = None if cost is None else float(cost), dict(info or {})
+        evaluation.cost, evaluation.info = checked_cost(cost), dict(info or {})
+        evaluation.metrics, evaluation.levels, evaluation.error = outcome
         self._ledger.finish(evaluation)
         self._interrupted.pop(evaluation.number, None)
 
@@ -326,29 +301,18 @@ class Study:
         strict: bool = True,
     ) -> None:
         """A result from elsewhere, at full fidelity unless told otherwise. A limit left out counts as unknown."""
-        problem = self.problem
-        found = {} if metrics is None else plain_metrics(metrics, problem.tasks[problem.main])
-        found |= plain_metrics(found, list(problem.task_of))
-        sides = [task for task in problem.side_tasks if set(problem.tasks[task]) <= found.keys()]
-        trained = error is not None or not sides or bool(found.keys() & problem.tasks[problem.main])
-        if trained and error is None:
-            require(found, [name for name in problem.objectives if name in problem.tasks[problem.main]], problem.main)
-        if cost is not None and not (is_number(cost) and cost >= 0):
-            raise ValueError(f"cost must be a number, 0 or more, not {cost!r}")
+        tasks, cost, main = by_task(self.problem, metrics, error is not None), checked_cost(cost), self.problem.main
         with self._lock:
-            for task in sides + [problem.main] * trained:
-                job, main = self.begin(params, task=task, fidelity=fidelity, strict=strict), task == problem.main
-                own = found if main else {name: found[name] for name in problem.tasks[task]}
-                self._record(job, own, cost if main or not trained else None, error if main else None)
+            for task, own in tasks.items():
+                job = self.begin(params, task=task, fidelity=fidelity, strict=strict)
+                self._record(
+                    job, own, cost if task == main or main not in tasks else None, error if task == main else None
+                )
 
     def _record(self, job: Job, metrics: Metrics, cost: float | None, error: str | None) -> None:
         """Finish a job that was done elsewhere, and may lack some metrics and its cost."""
-        evaluation = self._running(job)
-        evaluation.metrics, evaluation.levels = metrics, dict(evaluation.target)
-        evaluation.error = flaw(metrics, self.problem.tasks[job.task]) if error is None else error
-        evaluation.cost = None if cost is None else float(cost)
-        self._ledger.finish(evaluation)
-        self._interrupted.pop(job.number, None)
+        error = flaw(metrics, self.problem.tasks[job.task]) if error is None else error
+        self._finish(self._running(job), Outcome(metrics, dict(job.fidelity), error), cost)
 
     def add_table(self, path: str | os.PathLike[str], *, cost: str | None = None, strict: bool = True) -> list[Job]:
         """Past results from a CSV file with a column for each parameter, fidelity axis and metric.
