@@ -21,7 +21,8 @@ _SHORTEST_SHARE = 1 / 12  # of a schedule, where a run is first judged
 _GROWTH = 1.5  # of the affordable FLOPs: a larger network might win at equal epochs, but could not be finished
 _ROOM = 1.1  # above the largest starting network, which may be the smallest that there is
 _SLOW_EPOCH, _LEAST_ROWS = 8.0, 2000  # seconds and examples: past both, a part of the data is worth a run of its own
-_FINAL_STRETCH = {"cnn": 2, "mlp": 1}  # of the usual epochs; without augmentation a longer training would overfit
+_FINAL_STRETCH = 2  # of a CNN's usual epochs, if the time allows
+_MOST_MLP_EPOCHS = 20  # on the protein table, 45 epochs overfit where 9 do not
 _SLOWER_WINNER = 3.0  # than the first network, which the time kept for the final training allows for
 _CLOSING_SECONDS = 2.0  # for stopping workers, the test and saving
 
@@ -46,8 +47,10 @@ class Plan:
         pool = _pool(data, limits, device, flops)
         each = epoch_seconds(Architecture.from_text(pool[0]), data, device)
         affordable = round((1 - FINAL_SHARE) * total * workers / (_TRAININGS * each))
-        top = min(max(affordable, _LEAST_EPOCHS), usual) if seconds else usual
-        final = usual * _FINAL_STRETCH[data.schema.family] if seconds else usual
+        most = usual if data.schema.family == "cnn" else _MOST_MLP_EPOCHS
+        top = min(max(affordable, _LEAST_EPOCHS), most) if seconds else most
+        # Without augmentation a longer schedule can overfit, so an MLP keeps the one that it was chosen on.
+        final = _FINAL_STRETCH * usual if seconds and data.schema.family == "cnn" else top
         return cls(flops, pool, epochs or top, epochs or final, each, len(data.train.y))
 
     def under(self, limits: Limits, data: Data, device: str) -> Plan:

@@ -132,8 +132,9 @@ def test_the_plan_follows_the_time(table, monkeypatch):
     short, wide, long = (
         plan.Plan.make(data, Limits(), "cpu", *given, None) for given in [(1, 200), (3, 200), (1, 1e5)]
     )
-    assert (short.epochs, wide.epochs, long.epochs) == (11, 32, 60)
-    assert short.final_seconds(200) == pytest.approx(70)
+    assert (short.epochs, wide.epochs, long.epochs) == (11, 20, 20)
+    assert short.final_epochs == short.epochs
+    assert short.final_seconds(20) == pytest.approx(7)
     assert long.final_seconds(1e5) < 200
     assert list(short.fidelity()) == ["epochs"]
     assert dataclasses.replace(short, epoch_seconds=30, rows=48_000).fidelity()["rows"].rungs()[-1] == 48_000
