@@ -67,7 +67,7 @@ def _distributions(result: Result, trials: list[TrialResult]) -> dict[str, BaseD
 def _frozen(result: Result, trial: TrialResult, distributions: dict[str, BaseDistribution]) -> FrozenTrial:
     problem, setting = result.problem, result.history.settings[trial.number]
     stored, metrics = problem.domain.dump(trial.params), trial.metrics
-    values = [metrics.get(name) for name in problem.objectives]
+    values: list[Any] = [metrics.get(name) for name in problem.objectives]
     scored, single = all(map(is_number, values)), len(values) == 1
     notes = {"tuner trial": trial.number, "tuner state": trial.state, "cost": trial.cost}
     if trial.error is not None:

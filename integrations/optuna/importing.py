@@ -34,13 +34,14 @@ def from_study(
     count = len(source.directions)
     names = source.metric_names or (["value"] if count == 1 else [f"value_{index}" for index in range(count)])
     axis = (steps.axis() or Fidelity(1, max_step, resumable=True)) if max_step else None
+    options.setdefault("pause", False)  # Optuna's pruned trials left nothing to continue from
     study = Study(
         _space_of(learned) if space is None else space,
         minimize=[name for name, way in zip(names, source.directions) if way == StudyDirection.MINIMIZE],
         maximize=[name for name, way in zip(names, source.directions) if way == StudyDirection.MAXIMIZE],
         constraints={name: AtMost(0) for trial in trials for name in limits_of(trial)},
         fidelity={AXIS: axis} if axis else None,
-        **{"pause": False} | options,  # Optuna's pruned trials left nothing to continue from
+        **options,
     )
     imported = dict(study.notes.get(IMPORTED_NOTE, {}))  # so that opening a store again adds only what is new
     known = set(imported.get(source.study_name, ()))

@@ -111,7 +111,8 @@ class LearnedSpace:
     def setting(self, trial: FrozenTrial, proposal: Mapping[str, Any]) -> Params:
         """A whole setting. What the trial didn't get to ask for is what it would have been given."""
         assert self.space is not None
-        given, setting = self.coordinates(trial), {}
+        given = self.coordinates(trial)
+        setting: dict[str, Any] = {}
         for name, dimension in self.space.dimensions.items():
             if not self.space.is_active(name, setting):
                 continue

@@ -46,7 +46,9 @@ class Session:
     def run(self, trials: int | None, seconds: float | None, together: int) -> list[Row]:
         began = time.monotonic()
         while (used := time.monotonic() - began) < (seconds or math.inf) or not self.rows:
-            clock = {"time_left": max(seconds - used, 1e-9), "progress": used / seconds} if seconds else {}
+            clock: dict[str, Any] = (
+                {"time_left": max(seconds - used, 1e-9), "progress": used / seconds} if seconds else {}
+            )
             polled = (self.study.poll(trials=trials, **clock) for _ in range(together))
             if not (jobs := sorted(filter(None, polled), key=_share)):
                 break

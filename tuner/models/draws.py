@@ -54,8 +54,8 @@ def _prior_draw(kernel: SpaceKernel, theta: Array, rng: np.random.Generator, pre
     frequencies = rng.standard_normal((width, FEATURES)) * np.exp(-theta[kernel.owner])[:, None]
     if kernel.shape == "matern52":  # its spectrum is Student's t with 5 degrees of freedom
         frequencies /= np.sqrt(rng.gamma(2.5, 0.4, FEATURES))
-    phases = rng.uniform(0, 2 * math.pi, FEATURES).astype(precision)
-    heights = (rng.standard_normal(FEATURES) * math.sqrt(2 * math.exp(theta[kernel.inputs]) / FEATURES)).astype(
+    phases: Array = rng.uniform(0, 2 * math.pi, FEATURES).astype(precision)
+    heights: Array = (rng.standard_normal(FEATURES) * math.sqrt(2 * math.exp(theta[kernel.inputs]) / FEATURES)).astype(
         precision
     )
     frequencies = frequencies.astype(precision)

@@ -31,7 +31,7 @@ def sample_hyperparameters(gp: GP, count: int, rng: np.random.Generator) -> Arra
     def log_ratio(z: Array) -> float:
         theta = mode + spread @ z
         inside = (theta >= prior.low - 1e-9).all() and (theta <= prior.high + 1e-9).all()
-        return 0.5 * z @ z - energy(theta)[0] if inside else -math.inf
+        return float(0.5 * z @ z - energy(theta)[0]) if inside else -math.inf
 
     z, chain = np.zeros(len(mode)), []
     height = log_ratio(z)

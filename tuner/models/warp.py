@@ -34,7 +34,7 @@ class Warp:
         ordered = np.sort(y if limit is None else np.append(y, limit))
         least, middle = float(ordered[0]), quantile(ordered, 0.5)
         if middle == least:
-            middle = float(ordered[min(np.searchsorted(ordered, least, "right"), len(y) - 1)])
+            middle = float(ordered[min(int(np.searchsorted(ordered, least, "right")), len(y) - 1)])
         plain = cls(least, max(bend * (middle - least), 1e-150) if middle > least else 1.0)
         bulk = max(quantile(ordered, 0.75), middle, -np.inf if limit is None else limit)
         ceiling = float(plain(np.array(bulk))) * (1 + OUTLIER) or np.inf

@@ -52,7 +52,7 @@ class Auto(Method):
             context.fixed,
         )
         if params is not None and len(stages) > 1 and not context.beliefs.full_only:
-            rates = outlook.rate_of_new(np.repeat(np.atleast_2d(domain.encode(params)), len(stages), 0), stages)
+            rates = outlook.rate_of_new(np.array([domain.encode(params)] * len(stages)), stages)
             memory["entry"] = {"stage": int(rates.argmax()), "rate": float(rates.max())}
         context.scratch["new"] = params
         return params

@@ -113,9 +113,11 @@ def plot_tradeoff(result: Result, x: str | None = None, y: str | None = None) ->
     if full and {x, y} <= signs.keys():
         scores = np.array([(signs[x] * trial.metrics[x], signs[y] * trial.metrics[y]) for trial in full])
         front = [full[index] for index in nondominated(scores)]
-        points = [[trial.metrics[name] for trial in front] for name in (x, y)]
+        across, up = [[trial.metrics[name] for trial in front] for name in (x, y)]
         notes, line = [f"trial {trial.number}" for trial in front], {"color": COLOURS["best"], "shape": "hv"}
-        traces.append(marks("best", *points, notes) | {"name": "Pareto front", "mode": "lines+markers", "line": line})
+        traces.append(
+            marks("best", across, up, notes) | {"name": "Pareto front", "mode": "lines+markers", "line": line}
+        )
     values = {x: _all(traces, "x"), y: _all(traces, "y")}
     for name, other in ((x, y), (y, x)):
         if limit := problem.constraints.get(name):

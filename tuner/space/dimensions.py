@@ -147,7 +147,7 @@ class Int(Float):
         return int(value)
 
     def at(self, index: int) -> Any:
-        return self.low + index * self.step
+        return self.low + index * (self.step or 1)
 
 
 class Choice(Dimension):

@@ -106,7 +106,8 @@ def _held_back(result: Result, best: TrialResult) -> Iterator[str]:
             trial
             for trial in result.trials
             if trial.state == "complete" and name in result.problem.broken(trial.metrics)
-            if is_number(score := trial.metrics.get(objective)) and sign * score < sign * best.metrics[objective]
+            if is_number(trial.metrics.get(objective))
+            and sign * trial.metrics[objective] < sign * best.metrics[objective]
         ]
         if better:
             top = min(better, key=lambda trial: sign * trial.metrics[objective])
