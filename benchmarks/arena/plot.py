@@ -42,9 +42,10 @@ def main() -> None:
         panel.set(title=suite, yscale="log", xlabel="% of the budget")
         panel.yaxis.set_major_formatter("{x:g}")
         panel.yaxis.set_minor_formatter(lambda y, _: f"{y:g}" if f"{y:e}"[0] in "25" else "")
-        panel.legend(fontsize=7, frameon=False)
     for panel in panels.flat[len(suites) :]:
         panel.set_axis_off()
+    drawn = {line.get_label(): line for panel in panels.flat for line in panel.lines}
+    figure.legend(handles=list(drawn.values()), loc="outside upper center", ncols=6, frameon=False)
     figure.supylabel("regret (the median random setting is 1)")
     figure.savefig(args.output, dpi=90)
 

@@ -14,6 +14,7 @@ from tuner.space import Array, Score
 SAFE_SHARE, SAFE_MARGIN = 0.25, 3.0  # a wary search wants a failure rate this many deviations below this share
 BARRIER = 100.0  # for each one that is missing: more than any gap in log improvement between serious candidates
 LONGEST_WAIT = 10  # successes between gambles
+STREAK = 3  # the latest jobs, most of which must have failed to make a streak
 UNEXPLAINED = 0.8  # of the variance of failure, at most, if it is to count as a property of settings
 
 
@@ -68,9 +69,12 @@ def _is_wary(history: History, fails: Belief) -> bool:
     """Each failure must be followed by more successes than the last before the search may gamble again.
 
     A failure tells the objective's model nothing, so the improvement expected there never fades, and would soon
-    outweigh any finite doubt. Failures that their neighbours don't predict, such as lost machines, are no warning.
+    outweigh any finite doubt. Failures that their neighbours don't predict, such as lost machines, are no warning
+    unless they come in a streak.
     """
     if not len(recent_failures(history)):
         return False
+    if history.outcomes.array[-STREAK:, 1].sum() > STREAK / 2:
+        return True
     left_out_errors = fails.gp.weights / (fails.gp.whitener**2).sum(0)
     return bool(np.mean(left_out_errors**2) < UNEXPLAINED * fails.gp.y.var())
