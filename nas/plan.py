@@ -46,7 +46,9 @@ class Plan:
         flops = affordable_flops(data, FINAL_SHARE * total * usual / (epochs or usual), device)
         pool = _pool(data, limits, device, flops)
         each = epoch_seconds(Architecture.from_text(pool[0]), data, device)
-        affordable = round((1 - FINAL_SHARE) * total * workers / (_TRAININGS * each))
+        # A lone worker does half as many CNN trainings: on CIFAR-10, shorter ones chose worse networks.
+        capacity = max(workers, 2) if data.schema.family == "cnn" else workers
+        affordable = round((1 - FINAL_SHARE) * total * capacity / (_TRAININGS * each))
         most = usual if data.schema.family == "cnn" else _MOST_MLP_EPOCHS
         top = min(max(affordable, _LEAST_EPOCHS), most) if seconds else most
         # Without augmentation a longer schedule can overfit, so an MLP keeps the one that it was chosen on.
