@@ -55,7 +55,7 @@ def test_gradients_match_finite_differences(axes, kernel):
     np.testing.assert_allclose(neg_log_posterior(theta, covariance, points, y)[1], numeric, rtol=1e-4, atol=1e-4)
     dense = covariance.matrix(theta, points, points)
     np.testing.assert_allclose(covariance.gram(theta, points)[0], dense + covariance.noise(theta) * np.eye(len(y)))
-    np.testing.assert_allclose(covariance.paired(theta, points, points.depths), dense.diagonal())
+    np.testing.assert_allclose(covariance.diagonal(theta, points), dense.diagonal())
 
 
 def test_looking_ahead_equals_conditioning_on_the_result():

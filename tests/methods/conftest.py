@@ -24,7 +24,7 @@ class PlainCovariance:
     def matrix(self, theta, a, b, between=None):
         return np.exp(-0.5 * ((a.features[:, None] - b.features) ** 2).sum(2) / self.scale**2)
 
-    def paired(self, theta, a, depths):
+    def diagonal(self, theta, a):
         return np.ones(len(a.features))
 
     def gram(self, theta, a):

@@ -155,7 +155,7 @@ class MixedPosterior(Sampled):
         explained *= factor[:, :, None] / root
         explained = explained.reshape(len(rows), -1)
         points, mean = mixture.covariance.points(rows), means.mean(1)
-        variance = (factor**2).mean(1) * mixture.covariance.paired(mixture.theta, points, points.depths)
+        variance = (factor**2).mean(1) * mixture.covariance.diagonal(mixture.theta, points)
         variance = np.maximum(variance - np.einsum("ij,ij->i", explained, explained), 0.0) + means.var(1)
         return _View(mean, factor / root, explained, (means - mean[:, None]) / root, variance)
 

@@ -90,13 +90,9 @@ class Covariance:
             math.exp(theta[self._split]) if self.axes else 0
         )
 
-    def paired(self, theta: Array, a: Points, depths: Array) -> Array:
-        """Each point's covariance with its own setting at `depths`; with `a.depths`, its variance."""
-        variance = self.within_settings(theta, a)
-        if not self.axes:
-            return variance + OFFSET
-        shared = (_drift(a.depths) * _drift(depths)).sum(1)
-        return variance * self.correlation(theta, a.depths, depths) + shared
+    def diagonal(self, theta: Array, a: Points) -> Array:
+        """Each point's prior variance, without noise."""
+        return self.within_settings(theta, a) + ((_drift(a.depths) ** 2).sum(1) if self.axes else OFFSET)
 
     def gram(self, theta: Array, a: Points) -> tuple[Array, Pullback]:
         """The covariance of noisy results, and the way to its gradient."""

@@ -84,7 +84,7 @@ class GP:
         return mean, np.sqrt(self._variance(points, self.whiten(cross)))
 
     def _variance(self, points: Points, white: Array) -> Array:
-        prior = self.covariance.paired(self.theta, points, points.depths)
+        prior = self.covariance.diagonal(self.theta, points)
         return np.maximum(prior - np.einsum("ij,ij->i", white, white), MIN_VARIANCE)
 
     def between(self, a: Array, b: Array, depths_a: Array | None = None, depths_b: Array | None = None) -> Array:
