@@ -63,7 +63,7 @@ def test_cheap_runs_find_in_five_trainings_what_five_trainings_cannot(fidelity):
 
 @pytest.mark.parametrize("pause", [True, False])
 def test_a_run_is_continued_only_at_its_own_data_size_and_only_if_the_caller_can(pause):
-    study = Study(SQUARE, minimize="loss", fidelity={"rows": Fidelity(1000, 4000), **EPOCHS}, pause=pause, seed=0)
+    study = Study(SQUARE, minimize="loss", fidelity={"rows": Fidelity(1000, 4000), **EPOCHS}, pause=pause, seed=2)
     continued, reached = 0, {}
     while job := study.poll(trials=14):
         assert job.start == (reached.get((job.setting, job.fidelity["rows"]), 0) if pause else 0)

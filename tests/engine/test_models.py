@@ -43,9 +43,13 @@ def test_the_posterior_agrees_with_scikit_learn(shape, reference):
 
 
 @pytest.mark.parametrize("axes", [0, 1, 2])
-@pytest.mark.parametrize("kernel", [{}, {"trend": True}, {"shape": "se"}, {"names": ["a", "k"], "trend": True}])
+@pytest.mark.parametrize(
+    "kernel",
+    [{}, {"trend": True}, {"shape": "se"}, {"names": ["a", "k"], "trend": True}, {"trend": True, "tallies": True}],
+)
 def test_gradients_match_finite_differences(axes, kernel):
-    covariance, theta, rows, depths, y = example(MIXED, axes, **kernel)
+    space = Space(MIXED.dimensions | {"j": Choice(list("zxy"), when={"k": ["x", "y"]})})
+    covariance, theta, rows, depths, y = example(space, axes, **kernel)
     points = covariance.points(rows, depths)
 
     def value(at):
@@ -134,3 +138,42 @@ def test_the_cost_model_finds_an_overhead_only_where_there_is_evidence():
     np.testing.assert_allclose(
         np.exp(CostModel(CUBE, rows, 0 * cheap, costs).log_cost(rows, np.zeros(1))), costs, rtol=0.5
     )
+
+
+def layers(*choices):
+    return Space({"lr": Float(0, 1)} | {f"layer{i}": Choice(list(values)) for i, values in enumerate(choices)})
+
+
+def test_tallies_count_shared_choices_by_value_whatever_their_order():
+    space = layers("abc", "cab", "xy", "bca", "abd")
+    params = {"lr": 0.5, "layer0": "a", "layer1": "a", "layer2": "x", "layer3": "c", "layer4": "a"}
+    embedded = SpaceKernel(space, tallies=True).embed(space.encode(params)[None])
+    np.testing.assert_allclose(embedded[0, len(space.feature_owner) :] * np.sqrt(2 * 3), [2, 0, 1])
+
+
+def test_tallies_carry_what_a_choice_does_in_some_layers_to_one_where_it_is_untried():
+    space, rng = layers(*["abc"] * 5), np.random.default_rng(0)
+    rows = space.sample(rng, 30)
+    rows[:, -1] = 0
+    y = (rows[:, 1:] == 1).sum(1) - 1.0 * (rows[:, 1:] == 2).sum(1)
+    untried = np.repeat(rows[:1], 2, 0)
+    untried[:, -1] = [1, 2]
+    gaps = []
+    for tallies in (False, True):
+        covariance = Covariance(SpaceKernel(space, trend=True, tallies=tallies))
+        points = covariance.points(rows, np.zeros((30, 0)))
+        gaps.append(np.subtract(*GP(covariance, fit(covariance, points, y), points, y).mean(untried)))
+    assert gaps == pytest.approx([0, 2], abs=0.2)
+
+
+def test_the_correlation_between_depths_is_matern():
+    covariance, theta, _, depths, _ = example(CUBE, 2)
+    expected = np.prod([Matern(np.exp(theta[k - 3]), nu=1.5)(depths[:, [k]]) for k in range(2)], axis=0)
+    np.testing.assert_allclose(covariance.correlation(theta, depths[:, None], depths), expected)
+
+
+def test_of_two_runs_that_are_level_the_one_still_improving_is_expected_to_end_better():
+    covariance, rows = Covariance(SpaceKernel(CUBE), 1), np.array([[0.0] * 3, [1.0] * 3])
+    points = covariance.points(rows[[0, 0, 1, 1]], np.array([[3.0], [2.0], [3.0], [2.0]]))
+    improving, flat = GP(covariance, covariance.prior.mean, points, np.array([0.5, 0.0, 0.0, 0.0])).mean(rows)
+    assert improving < flat - 0.2

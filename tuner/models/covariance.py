@@ -1,7 +1,7 @@
 """The covariance of results over (setting, fidelity).
 
-With k the kernel over settings, z the depths below full fidelity, and R an exponential correlation between depths
-(a smooth one would extrapolate a learning curve's first slope with too much confidence):
+With k the kernel over settings, z the depths below full fidelity, and R a Matern-3/2 correlation between depths,
+smooth enough that a run which is still improving fast is expected to overtake one that has flattened:
 
     cov = (k(x, x') + own * [x = x']) * R(z, z') + drift(z, z') + offset,  plus noise on the diagonal
 
@@ -23,7 +23,8 @@ from tuner.space import Array
 OFFSET = 0.25  # prior variance of the constant mean
 DRIFT = 0.1  # prior variance of the shared curve's slope in depth
 NOISE = Prior.log_normal(0.0015, 2.0, 1e-5, 2.0)
-REACH = 12.0  # a run on a twentieth of the work is expected to correlate about 0.8 with the full one
+REACH = 10.0  # a run on a twentieth of the work is expected to correlate about 0.9 with the full one
+REACH_DOUBT = 0.3  # small, since the many near copies among cheap runs would stretch the reach
 OWN = Prior.log_normal(0.04, 1.5, 1e-5, 2.0)
 
 
@@ -48,7 +49,7 @@ class Covariance:
     def __init__(self, kernel: Kernel, axes: int = 0, reach: float = REACH) -> None:
         self.kernel, self.axes = kernel, axes
         self._split = len(kernel.prior.mean)
-        fidelity = [OWN, Prior.log_normal(reach, 0.7, 0.1, 1e3, axes)] if axes else []
+        fidelity = [OWN, Prior.log_normal(reach, REACH_DOUBT, 0.1, 1e3, axes)] if axes else []
         self.prior = Prior.join([kernel.prior, *fidelity, NOISE])
 
     def points(self, rows: Array, depths: Array | None = None) -> Points:
@@ -64,7 +65,12 @@ class Covariance:
 
     def correlation(self, theta: Array, a: Array, b: Array) -> Array:
         """R between depths; the last dimension of each is the axes, and the others broadcast."""
-        return np.exp(np.abs(a - b) @ -np.exp(-theta[self._split + 1 : -1]))
+        return self._by_depth(theta, a, b)[0]
+
+    def _by_depth(self, theta: Array, a: Array, b: Array) -> tuple[Array, Array]:
+        """R, and the slope of its logarithm in each axis's log length-scale."""
+        gaps = np.abs(a - b) * (math.sqrt(3) * np.exp(-theta[self._split + 1 : -1]))
+        return ((1 + gaps) * np.exp(-gaps)).prod(-1), gaps * gaps / (1 + gaps)
 
     def between_settings(self, theta: Array, a: Points, b: Points) -> Array:
         out = self.kernel.matrix(theta[: self._split], a.features, b.features)
@@ -107,15 +113,14 @@ class Covariance:
         between = between + own
         # Results share a few depths, so R is computed between those and spread by `member`.
         levels, member = _distinct(a.depths)
-        gaps = np.abs(levels[:, None] - levels) * np.exp(-theta[self._split + 1 : -1])
-        small = np.exp(-gaps.sum(-1))
+        small, slopes = self._by_depth(theta, levels[:, None], levels)
         correlation, drift = member @ small @ member.T, _drift(a.depths)
         out = between * correlation + drift @ drift.T
         out.flat[:: len(out) + 1] += noise
 
         def pullback(weights: Array) -> Array:
             inner = weights * correlation
-            by_axis = np.einsum("ij,ijk->k", (member.T @ (weights * between) @ member) * small, gaps)
+            by_axis = np.einsum("ij,ijk->k", (member.T @ (weights * between) @ member) * small, slopes)
             return np.concatenate([pull_kernel(inner), [np.vdot(inner, own)], by_axis, [noise * weights.trace()]])
 
         return out, pullback

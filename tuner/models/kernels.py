@@ -11,6 +11,7 @@ import numpy as np
 from tuner.space import Array, Space
 
 Pullback = Callable[[Array], Array]  # symmetric W -> the gradient of sum(W * K) with respect to theta
+TALLY_SCALE = 0.9  # the expected length-scale of a tally, whose spread is that of one choice; from architecture tables
 
 
 class Prior(NamedTuple):
@@ -77,11 +78,18 @@ class SpaceKernel:
     """A stationary kernel with a length-scale a parameter. theta: log length-scales, then log amplitude.
 
     It sees only the parameters in `names`, if given. With `trend`, a last hyper-parameter scales an additive,
-    quadratic trend, which lets a few results say something about the whole space.
+    quadratic trend, which lets a few results say something about the whole space. With `tallies`, parameters that
+    offer the same choices add one more input, which counts how often each is taken: an operation that helps in one
+    layer tends to help in the next.
     """
 
     def __init__(
-        self, space: Space, shape: str = "matern52", names: Iterable[str] | None = None, trend: bool = False
+        self,
+        space: Space,
+        shape: str = "matern52",
+        names: Iterable[str] | None = None,
+        trend: bool = False,
+        tallies: bool = False,
     ) -> None:
         if shape not in SHAPES:
             raise ValueError(f"the kernel must be one of {', '.join(SHAPES)}, not {shape!r}")
@@ -89,23 +97,26 @@ class SpaceKernel:
         columns = np.arange(space.width) if names is None else np.array(sorted(space.column[n] for n in names), int)
         self._kept = None if names is None else np.flatnonzero(np.isin(space.feature_owner, columns))
         owners = space.feature_owner if self._kept is None else space.feature_owner[self._kept]
-        self.owner = np.searchsorted(columns, owners)  # each feature's place in theta
-        self.inputs = len(columns)
+        self._kindred = space.kindred_features() if tallies else []
+        self.inputs = len(columns) + len(self._kindred)
+        counted = [np.full(group.shape[1], len(columns) + k) for k, group in enumerate(self._kindred)]
+        self.owner = np.concatenate([np.searchsorted(columns, owners), *counted])  # each feature's place in theta
         self._numbers = int((~space.categorical[owners]).sum())  # these features come first
         self._trend_owner = np.concatenate([self.owner, self.owner[: self._numbers]])
         # Distances grow with the root of the dimension, and so must the length-scales that we expect.
-        scales = Prior.log_normal(0.4 * math.sqrt(max(self.inputs, 1)), 1.0, 0.02, 100.0, self.inputs)
+        scales = Prior.log_normal(0.4 * math.sqrt(max(len(columns), 1)), 1.0, 0.02, 100.0, len(columns))
         scales.mean[space.categorical[columns]] += math.log(2.5)  # a changed choice is a whole unit away
-        priors = [scales, Prior.log_normal(1.0, 1.0, 0.02, 50.0)]
+        tally_scales = Prior.log_normal(TALLY_SCALE, 1.0, 0.02, 100.0, len(self._kindred))
+        priors = [scales, tally_scales, Prior.log_normal(1.0, 1.0, 0.02, 50.0)]
         self.prior = Prior.join([*priors, Prior.log_normal(2.5, 1.5, 1e-3, 100.0)] if trend else priors)
 
     def embed(self, rows: Array) -> Array:
         features = self.space.features(rows)
-        if self._kept is not None:
-            features = features[:, self._kept]
-        if not self.trend:
-            return features
-        return np.concatenate([features, 3.0 * features[:, : self._numbers] ** 2 - 0.25], axis=1)
+        parts = [features if self._kept is None else features[:, self._kept]]
+        parts += [features[:, group].sum(1) / math.sqrt(len(group)) for group in self._kindred]
+        if self.trend:
+            parts.append(3.0 * parts[0][:, : self._numbers] ** 2 - 0.25)
+        return np.concatenate(parts, axis=1)
 
     def _scaled(self, theta: Array, a: Array) -> Array:
         return a * np.exp(-theta[self._trend_owner if self.trend else self.owner])

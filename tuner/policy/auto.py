@@ -16,6 +16,7 @@ from tuner.policy.method import Method
 from tuner.policy.outlook import Option, Outlook, Run
 from tuner.policy.pending import log_apart
 from tuner.policy.records import Evaluation
+from tuner.policy.wander import wander
 from tuner.space import Domain, Params, Space
 from tuner.space.problem import Levels
 
@@ -31,10 +32,11 @@ class Auto(Method):
     caution = 1.0  # its trend can promise much where there are no results
 
     def make_kernel(self, domain: Domain) -> Kernel:
-        return SpaceKernel(domain, trend=True) if isinstance(domain, Space) else domain.kernel()
+        return SpaceKernel(domain, trend=True, tallies=True) if isinstance(domain, Space) else domain.kernel()
 
     def choose(self, context: Context) -> Params | None:
-        return self._best_new(Outlook(context, _ladder(context.problem)))
+        outlook = Outlook(context, _ladder(context.problem))
+        return wander(outlook, self._entry(context)) or self._best_new(outlook)
 
     def _best_new(self, outlook: Outlook) -> Params | None:
         """Also remembers the stage to start it at, and its rate, which every other job has to beat."""

@@ -120,7 +120,8 @@ class Beliefs:
         state = self.memory.get(name, {"theta": [], "bend": FIRST_BEND})
         start = np.array(state["theta"]) if len(state["theta"]) == len(covariance.prior.mean) else None
         warp = Warp.of(values, state["bend"], limit)
-        if not self._is_due(name, count):
+        outdated = start is None and name in self.memory and self.may_refit  # the fit of another kernel
+        if not (outdated or self._is_due(name, count)):
             return GP(covariance, covariance.prior.mean if start is None else start, points, warp(values)), warp
         theta = fit(covariance, points, warp(values), start)
         gp = GP(covariance, theta, points, warp(values))

@@ -16,6 +16,7 @@ import numpy as np
 from tuner.models import GP
 from tuner.policy.context import Context
 from tuner.policy.feasibility import log_feasible
+from tuner.policy.improvement import Front
 from tuner.policy.ladder import Ladder
 from tuner.policy.pending import MAX_PENDING
 from tuner.policy.prices import Prices
@@ -24,9 +25,12 @@ from tuner.policy.standings import Standings
 from tuner.space import Array, Score
 from tuner.space.problem import Levels
 
-HEAD_START = math.log(2.0)  # news of a run under way counts more, since it also brings that run nearer delivery
+HEAD_START = math.log(1.5)  # news of a run under way counts more, since it also brings that run nearer delivery
 # A stage that no run can continue from must cost less than this share of a full training, or it is skipped.
 WORTHWHILE_SHARE = math.log(0.2)
+# With this chance, a model is off by this many times its own spread. A search whose model sees nothing left to gain
+# then looks elsewhere, instead of trying near copies. That pays only where looking is cheap.
+SURPRISE_CHANCE, SURPRISE_SIZE = math.log(0.1), 3.0
 
 
 class Run(NamedTuple):
@@ -70,6 +74,12 @@ class Outlook(Standings):
         mean, sd, move = np.array(parts).swapaxes(0, 1)
         return mean, sd, move
 
+    def _log_gain(self, front: Front, mean: Array, sd: Array) -> Array:
+        gain = front.log_gain(mean, sd)
+        if len(self.ladder.stages) == 1 or self.context.beliefs.full_only:
+            return gain
+        return np.logaddexp(gain, SURPRISE_CHANCE + front.log_gain(mean, SURPRISE_SIZE * sd))
+
     @cached_property
     def _log_works(self) -> Score:
         return log_feasible(self.context.beliefs, self.trained_limits)
@@ -82,7 +92,7 @@ class Outlook(Standings):
         depths = self.ladder.depths[stage]
         mean, _, move = self._look_ahead(rows, depths)
         cost, full = self.prices.costs(rows, depths)
-        rate = self.favourites.log_gain(mean, move) + self._log_works(rows)
+        rate = self._log_gain(self.favourites, mean, move) + self._log_works(rows)
         if isinstance(stage, np.ndarray):
             rate = self._unless_futile(rate, stage, cost - full)
         if self.problem.side_tasks:
@@ -103,9 +113,9 @@ class Outlook(Standings):
         mean, sd, move = self._look_ahead(rows, ladder.depths[stages])
         sound = self.log_sound(rows)
         news = self._unless_futile(
-            self.favourites.log_gain(mean, move) + sound - price + HEAD_START, stages, cost - full
+            self._log_gain(self.favourites, mean, move) + sound - price + HEAD_START, stages, cost - full
         )
-        gain = self.finished.log_gain(mean, sd) + sound
+        gain = self._log_gain(self.finished, mean, sd) + sound
         options, end = [], 0
         for run in runs:
             begin, end = end, end + len(ladder.above(run.levels))
@@ -121,6 +131,6 @@ class Outlook(Standings):
         if len(paused) > count:
             rows = self.rows[paused]
             mean, sd = np.array([gp.predict(rows) for gp in self.gps]).swapaxes(0, 1)
-            gain = self.finished.log_gain(mean, sd) + self.log_sound(rows)
+            gain = self._log_gain(self.finished, mean, sd) + self.log_sound(rows)
             paused = [paused[i] for i in np.argsort(-gain, kind="stable")[:count]]
         return [Run(index, history.paused[index].levels, context.pause) for index in paused]

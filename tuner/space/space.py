@@ -168,6 +168,16 @@ class Space(Domain):
         parts.append((rows[:, self._hot_column] == self._hot_index) * math.sqrt(0.5))
         return np.concatenate(parts, axis=1)
 
+    def kindred_features(self) -> list[Array]:
+        """For each set of choices that several parameters share: their places in `features`, parameters x choices."""
+        groups: dict[tuple[str, ...], list[Array]] = {}
+        for name, dimension in self.dimensions.items():
+            if isinstance(dimension, Choice) and dimension.count > 1:
+                labels = [repr(value) for value in dimension.describe()["choices"]]
+                places = np.flatnonzero(self.feature_owner == self.column[name])
+                groups.setdefault(tuple(sorted(labels)), []).append(places[np.argsort(labels)])
+        return [np.array(group) for group in groups.values() if len(group) > 1]
+
     # Choosing settings
 
     def draw(self, rng: np.random.Generator, admit: Admit, fixed: Mapping[str, Any]) -> Params | None:
