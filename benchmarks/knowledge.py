@@ -1,6 +1,7 @@
 """What a guess or a related run saves when it is good, and costs when it is bad, against the same tuner without.
 
-A good guess is the setting at the best 1% of a random sample, and a bad one at the worst 10%. A related run is
+A good guess is the setting at the best 1% of a random sample, and a bad one at the worst 10%. An expert's guess is the
+winner of 50 trials on the same task, with each number off by a twentieth of its range. A related run is
 50 trials on another data set; an unrelated one is the same with the objective turned upside down.
 """
 
@@ -35,20 +36,28 @@ def earlier_run(name: str, direction: str) -> tuner.Result:
     return study.result()
 
 
+def expert_guess(name: str, seed: int) -> dict:
+    result = earlier_run(name, "minimize")
+    space = result.problem.domain
+    errors = np.random.default_rng(seed).normal(0, 0.05, (1, space.width)) * ~space.categorical
+    return space.decode(space.snap(space.encode(result.best.params) + errors)[0])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=10)
     seeds, suites = parser.parse_args().seeds, json.loads((HOME / "tasks.json").read_text())
     runs: dict[str, dict[str, list]] = {}
     for suite in ("epochs", "data"):
-        names = list(suites[suite])[:4]
-        for name in names:
-            task = replace(Task(load(name), **suites[suite][name]), mean_cost=None, budget=TRIALS)
-            others = [other for other in names if other != name]
-            for seed in range(seeds):
+        tasks = dict([*suites[suite].items()][:4] + [*suites[f"{suite}-dev"].items()][:4])
+        for place, (name, constants) in enumerate(tasks.items()):
+            task = replace(Task(load(name), **constants), mean_cost=None, budget=TRIALS)
+            others = [other for other in tasks if other != name]
+            for seed in range(place * seeds, (place + 1) * seeds):  # so that a lucky start is not shared between tasks
                 other = others[seed % len(others)]
                 for label, knowledge in {
                     "nothing": {},
+                    "expert's guess": {"guess": expert_guess(name, seed)},
                     "good guess": {"guess": guess(task.problem, 0.01, seed)},
                     "bad guess": {"guess": guess(task.problem, 0.9, seed)},
                     "related run": {"related": earlier_run(other, "minimize")},

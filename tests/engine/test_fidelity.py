@@ -141,3 +141,27 @@ def test_a_finite_space_ends_only_when_all_of_it_is_trained_in_full():
         for _ in range(100):
             train(study, study.ask(), honest)
     assert [trial.state for trial in study.result().trials] == ["complete"] * 6
+
+
+def test_no_audit_is_paid_for_while_finished_runs_show_that_cheap_ones_tell_the_truth():
+    def audits(sign):
+        study = Study(SQUARE, minimize="loss", fidelity=EPOCHS, budget=12, seed=0)
+        for x in (0.2, 0.4, 0.6, 0.9):
+            params = {"x": x, "y": 0.5}
+            study.add(params, 0.05 * 40**0.5 + sign * final(params), fidelity={"epochs": 1}, cost=0.025)
+            study.add(params, honest(params, 1), cost=1)
+        spend(study, honest)
+        return study._ledger.memory.get("audits", [])
+
+    assert audits(-1) and not audits(1)
+
+
+def test_cheap_runs_keep_visiting_the_inside_of_a_space_whose_trend_points_to_a_corner():
+    space = {name: Float(0, 1) for name in "abcd"}
+    study, inside = Study(space, minimize="loss", fidelity=EPOCHS, seed=0), set()
+    while len(study.history.settings) < 40:
+        job = study.ask()
+        train(study, job, lambda params, share: {"loss": sum(params.values()) + 0.05 / share})
+        if job.setting >= 10 and all(0 < value < 1 for value in job.params.values()):
+            inside.add(sum(job.params.values()))
+    assert len(inside) >= 3 and max(inside) < 2.3  # the median of random settings is 2

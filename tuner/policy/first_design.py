@@ -14,8 +14,8 @@ MISSES_BEFORE_STEERING = 4  # rejections or failures that it takes to model wher
 def first_design(context: Context) -> Params | None:
     history, domain = context.history, context.problem.domain
     taken = history.rows.array[[setting.index for setting in history.settings[-256:] if setting.modelled]]
-    for known in [domain.guess(), *context.hints] if len(history.settings) <= len(context.hints) else ():
-        if known and (params := domain.initial(context.rng, taken[:0], context.admit, {**known, **context.fixed})):
+    for known in [*filter(None, [domain.guess(), *context.hints])][len(history.settings) :]:
+        if params := domain.initial(context.rng, taken[:0], context.admit, {**known, **context.fixed}):
             return params
     misses = len(history.settings) - history.trained - len(history.waiting) + history.failures
     if misses < MISSES_BEFORE_STEERING:

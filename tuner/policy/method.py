@@ -95,7 +95,7 @@ class Method:
     def is_informed(self, context: Context) -> bool:
         """Whether the first design is done. While nothing but rejections or failures come back, models steer."""
         history, size = context.history, self.design_size(context.problem)
-        if len(history.settings) < size:
+        if len(history.settings) < max(size, 1 + len(context.hints)):
             return False
         return all(len(context.beliefs.table(metric)) >= min(size, 3) for metric in context.problem.objectives)
 
