@@ -232,3 +232,20 @@ def test_each_related_run_lends_its_best_setting_that_this_space_has():
     study = Study(SQUARE, minimize="loss", related=[run(0.11, 0.12, 0.13), run(1.5, 0.9, 0.8)], seed=0)
     first = [job.params["x"] for job in study.ask(3)]
     assert first[:2] == [0.11, 0.9] and first[2] not in (0.12, 0.13, 0.8)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_cheap_measurements_of_an_erratic_limit_do_not_crowd_out_training(seed):
+    space = {f"layer{i}": Int(0, 4) for i in range(6)}
+    jitter = np.random.default_rng(0).exponential(2.0, (5,) * 6)
+    tasks, limit = {"train": ["loss"], "measure": ["ms"]}, {"ms": AtMost(10)}
+    study, longest = Study(space, minimize="loss", constraints=limit, tasks=tasks, budget=15, seed=seed), 0
+    while study.trained < 15:
+        job = study.ask()
+        sizes = tuple(job.params.values())
+        if job.task == "measure":
+            study.tell(job, sum(sizes) + jitter[sizes], cost=1e-4)
+        else:
+            study.tell(job, -sum(sizes), cost=1)
+        longest = max(longest, study.history.rejected_in_a_row)
+        assert longest < 60
