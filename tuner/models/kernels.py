@@ -11,7 +11,7 @@ import numpy as np
 from tuner.space import Array, Space
 
 Pullback = Callable[[Array], Array]  # symmetric W -> the gradient of sum(W * K) with respect to theta
-TALLY_SCALE = 0.9  # the expected length-scale of a tally, whose spread is that of one choice; from architecture tables
+TALLY_SCALE = 0.9  # a tally's expected length-scale; it predicted best on tables of architectures
 
 
 class Prior(NamedTuple):

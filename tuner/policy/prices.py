@@ -16,10 +16,8 @@ from tuner.space import Array
 SHARE_POWER = 0.8  # of a job's share of a full training
 SETTING_POWER = 1.0  # of the setting's full cost, at the start; it falls to 0 with the budget
 SCREENING_SHARE = 0.05  # the assumed cost of screening a setting, against training it, where costs don't count
-# The search picks the settings whose chance of passing its model overrates: by about this factor, in the arena.
-PASS_OPTIMISM = 3.0
-# Each rejection in a row raises that chance to a higher power. A rejection teaches the objective's model nothing, so
-# the improvement that it expects past the limit would otherwise draw measurements there without end.
+# Each rejection in a row raises the chance of passing to a higher power. A rejection teaches the objective's model
+# nothing, so the improvement that it expects past the limit would otherwise draw measurements there without end.
 CAUTION_PER_REJECTION = 0.15
 
 
@@ -43,7 +41,7 @@ class Prices:
         """Adds the measurements that it takes to find one setting that passes, given the chance of passing."""
         screening = cost + math.log(SCREENING_SHARE) if self._screening is None else self._screening
         caution = 1 + CAUTION_PER_REJECTION * self.history.rejected_in_a_row
-        return np.logaddexp(cost, screening + math.log(PASS_OPTIMISM) - caution * passes)
+        return np.logaddexp(cost, screening - caution * passes)
 
     @cached_property
     def _screening(self) -> float | None:
