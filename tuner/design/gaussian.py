@@ -100,7 +100,7 @@ class GPPosterior(Posterior):
             points = covariance.points(candidates)
             cross = gp.cross(points)
             mean, white = cross @ gp.weights, gp.whiten(cross)
-            variance = covariance.diagonal(gp.theta, points) - np.einsum("ij,ij->i", white, white)
+            variance = gp.variance(points, white)
             slopes = covariance.matrix(gp.theta, points, targets)
             slopes -= white @ white_targets.T
             slopes /= (np.maximum(variance, 0.0) + gp.noise)[:, None]

@@ -97,7 +97,7 @@ class Information:
             points = gp.covariance.points(rows)
             cross = gp.cross(points)
             mean, white = sign * (cross @ gp.weights - shift), gp.whiten(cross)
-            variance = gp.covariance.diagonal(gp.theta, points) - np.einsum("ij,ij->i", white, white)
+            variance = gp.variance(points, white)
             between = gp.covariance.matrix(gp.theta, held, points) - white_held @ white.T
             parts.append((mean, np.maximum(variance, TINY), between))
         means, variances, betweens = map(np.array, zip(*parts))

@@ -81,11 +81,11 @@ class GP:
         points = self.covariance.points(rows, depths)
         cross = self.cross(points)
         mean = cross @ self.weights
-        return mean, np.sqrt(self._variance(points, self.whiten(cross)))
+        return mean, np.sqrt(np.maximum(self.variance(points, self.whiten(cross)), MIN_VARIANCE))
 
-    def _variance(self, points: Points, white: Array) -> Array:
-        prior = self.covariance.diagonal(self.theta, points)
-        return np.maximum(prior - np.einsum("ij,ij->i", white, white), MIN_VARIANCE)
+    def variance(self, points: Points, white: Array) -> Array:
+        """The posterior variance, given the points' whitened `cross`. Rounding can take it below zero."""
+        return self.covariance.diagonal(self.theta, points) - np.einsum("ij,ij->i", white, white)
 
     def between(self, a: Array, b: Array, depths_a: Array | None = None, depths_b: Array | None = None) -> Array:
         """The posterior covariance between two sets of rows."""
