@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from .problems import Cells, Function, Macro, Problem, Table, Yahpo
-from .real import Curves, Reaction
+from .real import Curves, OwnCurves, Reaction
 from .stress import Misleading, TaskSet, TwoAxes
 
 HOME = Path(__file__).resolve().parent  # holds tasks.json and peers/
@@ -26,6 +26,8 @@ def load(name: str) -> Problem:
     family, *args = name.split(":")
     if family == "misleading":
         return Misleading(args[0], args[1], load(":".join(args[2:])))
+    if family.startswith("own_"):  # each kind of model is a family
+        return OwnCurves(family.removeprefix("own_"))
     if family in ("taskset", "two_axes"):
         return (TaskSet if family == "taskset" else TwoAxes)(*args)
     return _FAMILIES.get(family, Function)(family, *args)

@@ -1,4 +1,4 @@
-"""Problems made from real experiments that no default was tuned on: large models' curves, and chemical reactions."""
+"""Problems made from real experiments: models' learning curves, and chemical reactions."""
 
 from __future__ import annotations
 
@@ -6,37 +6,47 @@ import json
 import math
 import zlib
 from functools import lru_cache
+from pathlib import Path
 from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
-from .problems import DATA, Dim, Problem, Table
+from .problems import DATA, Dim, Params, Problem, Table
+
+TABLES = Path(__file__).resolve().parent / "tables"  # written by measure.py
+
+
+def unit(dims: list[Dim], values: Any) -> np.ndarray:
+    """Each value's place in its range, from 0 to 1. The last axis runs over `dims`."""
+    places = [
+        np.log(v / d.low) / math.log(d.high / d.low) if d.log else (v - d.low) / (d.high - d.low)
+        for d, v in zip(dims, np.transpose(values))
+    ]
+    return np.transpose(places)
 
 
 class Curves(Problem):
     """Large models under warm-up and decay, read at each twentieth of the run. Cost goes with `epochs`.
 
-    The surface is a kernel regression on the normal scores of 512 or 1,024 real runs. Each trial also gets the
+    The surface is a kernel regression on the normal scores of hundreds of real runs. Each trial also gets the
     residual curve of a real run that ended about as well, always the same one, so curves are noisy and cross.
     """
 
+    folder = DATA / "curves"
+
     def __init__(self, family: str, model: str) -> None:
-        table = np.load(DATA / family / f"{model}.npz")
+        self.table = table = np.load(self.folder / f"{model}.npz")
         self.dims = [Dim(**d) for d in json.loads(str(table["dims"]))]
         self.fidelity, self.resumable = Dim("step", "int", 1, 20), True
         self.scales, self.weights, self.residuals = table["scales"], table["weights"], table["residuals"]
-        self.points, self.errors = np.array([self.place(x) for x in table["x"]]), np.sort(table["error"], 0)
+        self.points, self.errors = self.place(table["x"]), np.sort(table["error"], 0)
         self.scores = np.array([NormalDist().inv_cdf((i + 0.5) / len(self.points)) for i in range(len(self.points))])
         self.fitted = np.array([self.surface(point)[-1] for point in self.points])
         self.curve = lru_cache(4096)(self._curve)
 
     def place(self, values: Any) -> np.ndarray:
-        units = [
-            math.log(v / d.low, d.high / d.low) if d.log else (v - d.low) / (d.high - d.low)
-            for d, v in zip(self.dims, values)
-        ]
-        return units / self.scales
+        return unit(self.dims, values) / self.scales
 
     def surface(self, point: np.ndarray) -> np.ndarray:
         r = np.sqrt(5 * np.square(self.points - point).sum(1))
@@ -54,7 +64,28 @@ class Curves(Problem):
 
     def evaluate(self, params, level, rng):
         curve, step = self.curve(tuple(params[d.name] for d in self.dims), rng is not None), int(level or 20)
-        return {"loss": float(curve[step - 1]), "cost": params["epochs"] * step / 20}
+        return {"loss": float(curve[step - 1]), "cost": self.cost(params) * step / 20}
+
+    def cost(self, params: Params) -> float:
+        return params["epochs"]
+
+
+class OwnCurves(Curves):
+    """Small models that `measure.py` trained. The logarithm of cost is a quadratic fit to their CPU seconds."""
+
+    folder = TABLES
+
+    def __init__(self, model: str) -> None:
+        super().__init__("own", model)
+        self.slopes = np.linalg.lstsq(self._terms(self.table["x"]), np.log(self.table["seconds"]))[0]
+        self.seconds = lru_cache(4096)(lambda values: math.exp(self._terms([values])[0] @ self.slopes))
+
+    def _terms(self, values: Any) -> np.ndarray:
+        units = unit(self.dims, values)
+        return np.hstack([np.ones((len(units), 1)), units, units**2])
+
+    def cost(self, params: Params) -> float:
+        return self.seconds(tuple(params[d.name] for d in self.dims))
 
 
 class Reaction(Table):

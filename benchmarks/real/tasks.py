@@ -3,7 +3,7 @@
 import gzip
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +18,7 @@ FASHION = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fashion-
 class Task:
     space: dict
     start: Callable  # (params, rows, steps) -> a run
-    rows: int
+    rows: int | None  # None if the data's size is not a fidelity
     steps: int
     latency: Callable | None = None  # params -> milliseconds
     limit_ms: float | None = None
@@ -106,18 +106,18 @@ def protein_data() -> dict:
 
 
 class BoostingRun:
-    """A step is 30 trees, and the error is the root mean square. It saves no checkpoints."""
+    """The error is the root mean square. It saves no checkpoints."""
 
-    def __init__(self, params: dict, rows: int, steps: int):
+    def __init__(self, params: dict, rows: int, steps: int, trees_a_step: int = 30):
         import lightgbm
 
-        data, self.kept = protein_data(), {}
+        data, self.kept, self.trees = protein_data(), {}, trees_a_step
         train = lightgbm.Dataset(data["train"][0][:rows], data["train"][1][:rows])
         self.booster = lightgbm.Booster({**params, "metric": "rmse", "verbose": -1, "num_threads": 1}, train)
         self.booster.add_valid(train.create_valid(*data["valid"]), "valid")
 
     def step(self) -> None:
-        for _ in range(30):
+        for _ in range(self.trees):
             self.booster.update()
 
     def error(self, split: str) -> float:
@@ -135,6 +135,16 @@ def start_cnn(params: dict, rows: int, steps: int) -> NetworkRun:
     return NetworkRun(cnn(**params), cifar_data(), params, rows, steps)
 
 
+def start_scheduled(kind: str, params: dict, rows: None, steps: int):
+    from benchmarks.real import scheduled  # it imports torch, which the trees must not pay for
+
+    return getattr(scheduled, kind)(params, steps)
+
+
+def start_trees(params: dict, rows: None, steps: int) -> BoostingRun:
+    return BoostingRun(params, 20_000, steps, trees_a_step=10)
+
+
 OPTIMISER = {
     "lr": tuner.Float(1e-5, 1e-1, log=True),
     "decay": tuner.Float(1e-5, 1.0, log=True),
@@ -149,9 +159,29 @@ TREES = {
     "feature_fraction": tuner.Float(0.2, 1.0),
     "lambda_l2": tuner.Float(1e-3, 1e3, log=True),
 }
+TRANSFORMER = {
+    "lr": tuner.Float(1e-4, 1.0, log=True),
+    "warmup": tuner.Float(0, 0.5),
+    "decay": tuner.Float(1e-3, 3.0, log=True),
+    "one_minus_beta1": tuner.Float(0.01, 0.5, log=True),
+    "init": tuner.Float(0.01, 3.0, log=True),
+    "batch": tuner.Int(8, 64, log=True),
+    "depth": tuner.Int(1, 2),
+}
+CONVOLUTIONAL = {
+    "lr": tuner.Float(1e-3, 10.0, log=True),
+    "warmup": tuner.Float(0, 0.5),
+    "decay": tuner.Float(1e-5, 0.1, log=True),
+    "batch": tuner.Int(32, 128, log=True),
+    "dropout": tuner.Float(0, 0.7),
+    "width": tuner.Int(8, 24, log=True),
+}
 TASKS = {
     "fashion-limit": Task(MLP, start_mlp, 27_000, 9, mlp_latency, 0.2),
     "fashion": Task(MLP, start_mlp, 27_000, 9),
     "cifar": Task({**OPTIMISER, "width": tuner.Int(8, 48, log=True)}, start_cnn, 4_500, 9),
     "protein": Task(TREES, BoostingRun, 36_000, 9),
+    "transformer": Task(TRANSFORMER, partial(start_scheduled, "transformer"), None, 20),
+    "cnn": Task(CONVOLUTIONAL, partial(start_scheduled, "convolutional"), None, 20),
+    "trees": Task(TREES, start_trees, None, 20),
 }
