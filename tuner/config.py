@@ -1,7 +1,7 @@
 """Every constant that shapes the default method's choices. An ablation is `Auto(config=Config(surprise_chance=0))`.
 
 Scores are in standard deviations of the warped results, and lengths in shares of a parameter's range. Values that have
-no other reason given were set by trials on the arena's `-dev` suites.
+no other reason given were set by a search on the arena's families of tasks, pooled.
 """
 
 from __future__ import annotations
@@ -24,10 +24,11 @@ class Config:
     """Pass it to a method as `config=`. The source gives each value's meaning and reason."""
 
     # The initial design
-    first_design: int = 3  # trials; with good priors a model chooses better than a larger design, in any dimension
+    first_design: int = 4  # trials; with good priors a model chooses better than a larger design, in any dimension
     design_candidates: int = 32  # of which the one furthest from the earlier trials is taken
     first_spread: float = 0.2  # around the middle, for the first trial: users tend to put good values there
-    later_spread: float = 0.7
+    spread_growth: float = 0.08  # with each further trial
+    widest_spread: float = 0.7
     misses_before_steering: int = 4  # rejections or failures that it takes to model where they happen
 
     # All surrogates
@@ -42,18 +43,32 @@ class Config:
     choice_length_factor: float = 2.5  # a changed choice is a whole unit away
     choice_count_scale: LogNormal = LogNormal(0.9, 1.0, 0.02, 100.0)  # it predicted best on tables of architectures
     amplitude: LogNormal = LogNormal(1.0, 1.0, 0.02, 50.0)
-    trend_variance: LogNormal = LogNormal(2.5, 1.5, 1e-3, 100.0)
+    trend_variance: LogNormal = LogNormal(1.0, 1.5, 1e-3, 100.0)
+    # Cosines of 1 to 4 half-periods, beside a slope: an optimum inside a range, or a cliff, is then part of the trend.
+    trend_waves: tuple[float, ...] = (0.66, 0.39, 0.29, 0.23)
+    length_scale_with_trend: LogNormal = LogNormal(0.27, 0.85, 0.02, 100.0)  # the trend has the broad shape
     noise: LogNormal = LogNormal(0.0015, 2.0, 1e-5, 2.0)
     nugget: LogNormal = LogNormal(0.04, 1.5, 1e-5, 2.0)
-    # A twentieth of the work is expected to correlate about 0.9 with all of it. The prior is narrow, since the many
+    # A twentieth of the work is expected to correlate about 0.85 with all of it. The prior is narrow, since the many
     # near copies among cheap jobs would stretch the length-scale.
-    fidelity_length_scale: LogNormal = LogNormal(10.0, 0.3, 0.1, 1e3)
+    fidelity_length_scale: LogNormal = LogNormal(8.0, 0.3, 0.1, 1e3)
     constraint_fidelity_scale: float = 100.0  # limits are mostly on size or speed, which training doesn't change
     mean_variance: float = 0.25  # of the constant prior mean
     curve_variance: float = 0.1  # of the slope of the learning curve that all trials share
     constraint_curve_variance: float = 0.01  # with more, cheap results that break a limit would rule nothing out
     cold_fit_steps: int = 40  # evaluations of the likelihood
     warm_fit_steps: int = 12  # a warm start is already near the mode
+
+    # Trust in cheap results
+    unrelated_odds: float = 0.03  # that they say nothing of full results, against their saying much, before evidence
+    reversed_odds: float = 0.02  # that they say the opposite
+    audit_among: float = 0.2  # the share of trials, worst first, of which one may be finished to find out
+    trusted_share: float = 0.1  # of the steps; a rung below it is used only while it agrees with the first one above
+    agreement_needed: float = 0.83  # the share of pairs of jobs that the two rungs put in the same order
+    agreement_among: float = 0.3  # pairs count if one is in this best share: any step tells bad from diverged
+    agreement_prior: float = 0.6
+    agreement_weight: float = 2.5  # of that prior, in jobs
+    agreement_jobs: int = 200  # the latest, which bounds the time
 
     # The cost model
     cost_scatter: float = 0.1  # the variance of log cost around it, which sets how fast evidence overrides the prior
@@ -62,17 +77,20 @@ class Config:
     overheads: tuple[float, ...] = (0.0, 0.5, 0.8, 0.95)  # that are tried, as shares of the cheapest job
 
     # Value for cost
-    share_power: float = 0.8  # on a job's share of a full training: one-step values flatter the very cheapest jobs
+    share_power: float = 0.72  # on a job's share of a full training: one-step values flatter the very cheapest jobs
     cost_power: float = 1.0  # on a trial's full cost. It falls to 0 with the budget, as cheap lessons lose their use.
-    head_start: float = 1.5  # on the look-ahead value of a trial under way, which also comes nearer to finishing
+    head_start: float = 2.0  # on the look-ahead value of a trial under way, which also comes nearer to finishing
+    finish_bonus: float = 1.3  # on the improvement from finishing a trial, since only a complete one can be the best
+    edge_penalty: float = 0.85  # on log value: a model is least sure at the ends of ranges, but few optima lie there
     # With this chance a model is off by this many times its spread, so that a stalled search looks elsewhere.
-    surprise_chance: float = 0.1
+    surprise_chance: float = 0.15
     surprise_size: float = 3.0
     overrun_power: float = 4.0  # how sharply a trial loses value as its full cost passes what is left
     screening_share: float = 0.05  # the assumed cost of measuring a trial, against training it, where costs don't count
+    screening_weight: float = 0.5  # on the cost of measurements, which also teach the limit's model
     # A rejection teaches the objective's model nothing, so the improvement that it expects past a limit would draw
     # measurements without end. Each one in a row adds this to the power on the chance of passing.
-    caution_per_rejection: float = 0.15
+    caution_per_rejection: float = 0.12
     reference_margin: float = 0.1  # of the hypervolume's reference point, beyond the Pareto front
     max_boxes: int = 64  # a larger front is thinned, since boxes multiply with each objective
 
@@ -84,11 +102,9 @@ class Config:
     failure_streak: int = 3  # the latest jobs, most of which must have failed to make a streak
     unexplained_failures: float = 0.8  # of their variance, at most, if they are to count as the parameters' doing
 
-    # Pending jobs and random interleaving
+    # Pending jobs
     max_pending: int = 96  # the latest jobs that push a suggestion away; more would only slow it down
     spacing: float = 0.06  # from them and from recent failures
-    random_every: int = 4  # one new trial in this many is random, while that is cheap; 0 for none
-    random_sample: int = 64  # candidates that place the median, below which it must be expected
 
     # Maximising an acquisition
     seeds: int = 8  # good trials to start from
@@ -101,8 +117,12 @@ class Config:
     children: int = 80
 
     # Rungs, promotion and the end of the budget
-    rung_ratio: float = 3.0  # between levels: restarts on the way up then add half a training
-    cheap_share: float = 0.2  # of a full training: the most for a rung that can't be continued, or for a random trial
+    rung_ratio: float = 3.0  # between the levels of a plain axis: restarts on the way up then add half a training
+    rung_shares: tuple[float, ...] = (0.05, 0.14, 0.27, 0.52)  # of a resumable axis, where going on costs no restart
+    always_continued: float = (
+        0.15  # the best share at a rung goes on whatever its value, which looks only one job ahead
+    )
+    cheap_share: float = 0.2  # of a full training: the most for a rung that can't be continued
     contenders: int = 8  # paused trials that are weighed against a new one
     worth_finishing: float = 0.01  # expected improvement
     closing_margin: float = 1.6  # the best trial is finished once the budget covers that fewer times than this
@@ -113,14 +133,10 @@ class Config:
     rerun_patience: int = 2  # after a change of code, old runners-up that must fail to beat a rerun leader
     failures_again: int = 3  # old failures that recur in a row, before the others are taken to be real too
 
-    # Audits of cheap results
-    first_audit_after: float = 3.0  # full trainings' worth of cost
-    audit_wait_growth: float = 3.0  # after each one that is passed
-    audit_cost_share: float = 0.35  # at most, of what is spent and of what is left
-    audit_pass_mark: float = 0.7  # the share of finished trials that must beat an audited one; chance gives a half
-    audits_needed: int = 2  # for a verdict, and finished trials to compare with
-    truthful_correlation: float = 0.6  # of cheap with final results: above it no audit is needed,
-    contrary_correlation: float = -0.3  # and below this one audit is enough
+    # Repeats of the leaders
+    repeat_share: float = 0.15  # the end of the budget in which they come before new trials
+    leader_trainings: int = 3  # the fewest whose spread gives an interval of any use
+    worth_repeating: float = 0.01  # the expected gain from a repeat, in deviations of the noise
 
     # Recommending
     most_promise: float = 0.25  # below the best result that a cautious choice believes; more is extrapolation

@@ -43,7 +43,9 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=256)
     args = parser.parse_args()
     task, kinds = TASKS[args.task], {tuner.Int: "int", tuner.Float: "float"}
-    dims = [{"name": n, "kind": kinds[type(d)], "low": d.low, "high": d.high, "log": d.log} for n, d in task.space.items()]
+    dims = [
+        {"name": n, "kind": kinds[type(d)], "low": d.low, "high": d.high, "log": d.log} for n, d in task.space.items()
+    ]
     problem = Problem([Dim(**d) for d in dims])
     chosen = [problem.decode(point) for point in qmc.Sobol(len(dims), seed=0).random(args.runs)]
     train(task, chosen[0])  # imports and data are not part of a run's cost

@@ -114,6 +114,7 @@ class Mirror:
                     budget=self.options.budget,
                     weigh_cost=self.options.cost is not None,
                     pause=False,
+                    repeats=False,  # Optuna chooses its best trial by one score
                     seed=0,  # for judging reports; each proposal brings its own
                 )
             except ValueError:

@@ -129,6 +129,7 @@ class TunerSearchCV(BaseSearchCV):
             fidelity={SHARE: Fidelity(least / count, 1.0)} if least <= WORTH_SUBSAMPLING * count else None,
             constraints={PREDICT_MS: AtMost(self.max_predict_ms)} if self.max_predict_ms else None,
             method=self.method,
+            repeats=False,  # the folds are already a candidate's repeats
             seed=int(rng.randint(2**31 - 1)),
         )
 

@@ -119,6 +119,7 @@ def search(
         minimize=ERROR,
         observe=LATENCY,
         fidelity=plan.fidelity(),
+        repeats=False,  # the winner is trained again afterwards
         constraints={LATENCY: AtMost(max_latency_ms)} if max_latency_ms else None,
         tasks={"train": [ERROR], "measure": [LATENCY]},
         method=method,

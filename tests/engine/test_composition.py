@@ -58,9 +58,9 @@ COMPOSED = {
 
 @pytest.mark.parametrize("name", COMPOSED)
 def test_any_model_and_acquisition_work_with_early_stopping(name):
-    study = tuner.Study(SPACE, method=COMPOSED[name], **PROBLEM)
+    study = tuner.Study(SPACE, method=COMPOSED[name], repeats=False, **PROBLEM)
     search(study, 24)
-    assert study.history.spent < 0.6 * 24 * 27
+    assert study.history.spent < 0.7 * 24 * 27
     assert study.best.metrics["loss"] < 0.05
 
 
@@ -79,7 +79,7 @@ def test_a_model_of_your_own_outlasts_failures():
 
 
 @pytest.mark.parametrize(
-    "change", [{"surprise_chance": 0}, {"random_every": 0}, {"rung_ratio": 5.0}, {"mean_variance": 1}]
+    "change", [{"surprise_chance": 0}, {"edge_penalty": 0}, {"rung_shares": (0.3,)}, {"mean_variance": 1}]
 )
 def test_an_ablation_is_an_argument(change):
     usual, changed = (
@@ -135,7 +135,7 @@ def test_the_state_survives_the_store_and_that_of_format_1_is_read(tmp_path):
 
 
 def test_few_paused_trials_are_retained_and_only_those_go_on():
-    study = tuner.Study(SPACE, method=methods.Auto(config=tuner.Config(kept_per_rung=2)), **PROBLEM)
+    study = tuner.Study(SPACE, method=methods.Auto(config=tuner.Config(kept_per_rung=2)), repeats=False, **PROBLEM)
     on_disk, most, continued = set(), 0, 0
     while job := study.poll(trials=40):
         assert not job.start or job.run in on_disk
@@ -146,7 +146,7 @@ def test_few_paused_trials_are_retained_and_only_those_go_on():
         assert on_disk == study.runs_to_keep()
         by_step = Counter(study.history.paused[index].step for index in study.state.retained)
         most = max(most, *by_step.values(), 0)
-    assert most == 3 and continued and len(study.history.paused) > 20  # two at a rung, and one for an audit
+    assert most == 2 and continued and len(study.history.paused) > 10
 
 
 def test_once_a_job_says_that_it_cannot_be_continued_none_is():

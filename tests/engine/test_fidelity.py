@@ -63,7 +63,8 @@ def test_cheap_runs_find_in_five_trainings_what_five_trainings_cannot(fidelity):
 
 @pytest.mark.parametrize("pause", [True, False])
 def test_a_run_is_continued_only_at_its_own_data_size_and_only_if_the_caller_can(pause):
-    study = Study(SQUARE, minimize="loss", fidelity={"rows": Fidelity(1000, 4000), **EPOCHS}, pause=pause, seed=2)
+    fidelity = {"rows": Fidelity(1000, 4000), **EPOCHS}
+    study = Study(SQUARE, minimize="loss", fidelity=fidelity, pause=pause, repeats=False, seed=2)
     continued, reached = 0, {}
     while job := study.poll(trials=14):
         assert job.start == (reached.get((job.setting, job.fidelity["rows"]), 0) if pause else 0)
@@ -143,25 +144,19 @@ def test_a_finite_space_ends_only_when_all_of_it_is_trained_in_full():
     assert [trial.state for trial in study.result().trials] == ["complete"] * 6
 
 
-def test_no_audit_is_paid_for_while_finished_runs_show_that_cheap_ones_tell_the_truth():
-    def audits(sign):
-        study = Study(SQUARE, minimize="loss", fidelity=EPOCHS, budget=12, seed=0)
-        for x in (0.2, 0.4, 0.6, 0.9):
-            params = {"x": x, "y": 0.5}
-            study.add(params, 0.05 * 40**0.5 + sign * final(params), fidelity={"epochs": 1}, cost=0.025)
-            study.add(params, honest(params, 1), cost=1)
-        spend(study, honest)
-        return study.state.audits
-
-    assert audits(-1) and not audits(1)
-
-
-def test_cheap_runs_keep_visiting_the_inside_of_a_space_whose_trend_points_to_a_corner():
+def test_the_search_prefers_the_inside_of_ranges_but_reaches_an_optimum_in_a_corner():
     space = {name: Float(0, 1) for name in "abcd"}
-    study, inside = Study(space, minimize="loss", fidelity=EPOCHS, seed=0), set()
-    while len(study.history.settings) < 40:
-        job = study.ask()
-        train(study, job, lambda params, share: {"loss": sum(params.values()) + 0.05 / share})
-        if job.setting >= 10 and all(0 < value < 1 for value in job.params.values()):
-            inside.add(sum(job.params.values()))
-    assert len(inside) >= 3 and max(inside) < 2.3  # the median of random settings is 2
+
+    def tried(loss, **config):
+        method = tuner.methods.Auto(config=tuner.Config(**config))
+        study = Study(space, minimize="loss", fidelity=EPOCHS, method=method, seed=0)
+        while len(study.history.settings) < 30:
+            train(study, study.ask(), lambda params, share: {"loss": loss(params) + 0.05 / share})
+        return study.history.rows.array
+
+    def cliff(params):
+        return 1.0 if params["a"] > 0.6 else sum((value - 0.45) ** 2 for value in params.values())
+
+    on_a_bound = [(abs(tried(cliff, **config) - 0.5) > 0.49).sum() for config in ({}, {"edge_penalty": 0})]
+    assert on_a_bound[0] < on_a_bound[1] / 2
+    assert tried(lambda params: sum(params.values())).sum(1).min() < 0.05

@@ -68,12 +68,16 @@ def test_gradients_match_finite_differences(axes, kernel):
     np.testing.assert_allclose(covariance.diagonal(theta, points), dense.diagonal())
 
 
-def test_looking_ahead_equals_conditioning_on_the_result():
-    covariance, theta, rows, log_gaps, y = example(MIXED, 2, trend=True)
+@pytest.mark.parametrize("trust", [1, 0, -1])
+@pytest.mark.parametrize("tried", [True, False])
+def test_looking_ahead_equals_conditioning_on_the_result(tried, trust):
+    """An untried row is valued by what it shows of a near copy, which doesn't share its nugget."""
+    covariance, theta, rows, log_gaps, y = example(CUBE, 2, trend=True)
+    covariance, log_gaps[::3] = Covariance(covariance.kernel, 2, trust=trust), 0
     gp = GP(covariance, theta, covariance.points(rows, log_gaps), y)
-    row, low = MIXED.sample(np.random.default_rng(3), 1), np.array([[1.2, 2.4]])
+    row, low = rows[1:2] if tried else CUBE.sample(np.random.default_rng(3), 1), np.array([[1.2, 2.4]])
     mean, sd, move = gp.look_ahead(row, low)
-    after_mean, after_sd = gp.with_pending(row, low).predict(row)
+    after_mean, after_sd = gp.with_pending(row, low).predict(row if tried else row + 1e-12)
     np.testing.assert_allclose(after_mean, mean, atol=1e-8)
     np.testing.assert_allclose(sd**2 - after_sd**2, move**2, atol=1e-8)
 

@@ -39,7 +39,9 @@ LIMITS = {
 @pytest.mark.parametrize("name", LIMITS)
 def test_a_limit_that_training_returns_is_met_without_finishing_many_that_break_it(name, seed):
     (limit, value), rows = LIMITS[name], {"rows": tuner.Fidelity(100, 2700)}
-    study = tuner.Study(SQUARE, minimize="loss", fidelity=rows, constraints={"limited": limit}, seed=seed)
+    study = tuner.Study(
+        SQUARE, minimize="loss", fidelity=rows, constraints={"limited": limit}, repeats=False, seed=seed
+    )
     while job := study.poll(trials=20):
         size = job.fidelity["rows"]
         metrics = {"loss": truth(**job.params) + 10 / size, "limited": value(job.params["y"], size)}

@@ -57,10 +57,11 @@ def test_the_conformance_test_names_the_rule_that_is_broken(broken, rule):
         check_surrogate(broken(), line)
 
 
-def fitted_gp():
+def fitted_gp(**config):
     space, rng = Space({name: tuner.Float(0, 1) for name in "abcdef"}), np.random.default_rng(0)
     rows, log_gaps = space.sample(rng, 12), rng.choice([0.0, 3.0], (12, 1))
-    return GPSurrogate().fit(Data(space, rows, log_gaps, np.sin(9 * rows[:, 0]) + 0.2 * log_gaps[:, 0])), space, rng
+    y = np.sin(9 * rows[:, 0]) + 0.2 * log_gaps[:, 0]
+    return GPSurrogate().fit(Data(space, rows, log_gaps, y, config=tuner.Config(**config))), space, rng
 
 
 def test_the_exact_look_ahead_is_the_spread_of_conditioned_means():
@@ -68,12 +69,12 @@ def test_the_exact_look_ahead_is_the_spread_of_conditioned_means():
     row, low = space.sample(rng, 1), np.array([[3.0]])
     mean, sd = gp.predict(row, low)
     results = mean + np.sqrt(sd**2 + gp.noise) * rng.standard_normal((2000, 1))
-    moved = [gp.condition(row, low, result).mean(row) for result in results]
+    moved = [gp.condition(row, low, result).mean(row + 1e-12) for result in results]  # a near copy
     assert np.std(moved) == pytest.approx(gp.look_ahead(row, low)[2][0], rel=0.05)
 
 
 def test_the_sampled_look_ahead_is_near_the_exact_one():
-    gp, space, rng = fitted_gp()
+    gp, space, rng = fitted_gp(nugget=(1e-5, 0.1, 1e-6, 1e-4))  # only the exact one can leave the nugget out
     rows, low = space.sample(rng, 50), np.array([[3.0]])
     assert np.median(Posterior.look_ahead(gp, rows, low)[2] / gp.look_ahead(rows, low)[2]) == pytest.approx(1, abs=0.2)
 

@@ -39,7 +39,8 @@ class Context:
     may_wait: bool = False  # whether the caller can take "nothing yet" for an answer
     pause: bool = True  # whether a stopped trial can go on from where it was
     promote: bool = True  # whether a stopped trial may be suggested again
-    repeats: bool = False
+    repeats: bool = False  # whether a complete trial may be proposed as if it were new
+    repeats_leaders: bool = False  # whether the end of the budget may go on that
     weigh_cost: bool = False
     budget: float | None = None
     trials: int | None = None

@@ -24,12 +24,9 @@ class Budget:
         # Costs are ignored unless the user has shown that they matter, so that a seed alone repeats a search.
         has_limit = context.budget is not None or context.time_left is not None
         self.counts_cost = context.weigh_cost or bool(self.problem.axes) or has_limit
-        shares = [
-            self.history.spent / context.budget if context.budget else None,
-            self.history.trained / context.trials if context.trials else None,
-            context.time_used,
-        ]
-        known = [share for share in shares if share is not None]
+        shares = [self.history.spent / context.budget if context.budget else None, context.time_used]
+        self._cost_shares = [share for share in shares if share is not None]
+        known = self._cost_shares + ([self.history.trained / context.trials] if context.trials else [])
         self.used = min(max(known), 1.0) if known else None  # the share of whichever limit will end first
 
     def log_costs(self, rows: Array, work: Array) -> tuple[Array, Array]:
@@ -46,6 +43,7 @@ class Budget:
     def with_screening(self, cost: Array, passes: Array) -> Array:
         """Adds the measurements that it takes to find one trial that passes, given the chance of passing."""
         screening = cost + math.log(self.config.screening_share) if self._screening is None else self._screening
+        screening = screening + math.log(self.config.screening_weight)
         caution = 1 + self.config.caution_per_rejection * self.history.rejected_in_a_row
         return np.logaddexp(cost, screening - caution * passes)
 
@@ -68,6 +66,16 @@ class Budget:
             if spent < context.budget:
                 left = min(left, (context.budget - spent) / (len(jobs) + (context.judged is None)))
         return max(left, 1e-9)
+
+    @property
+    def to_come(self) -> float:
+        """What all workers will yet spend. With no end in sight, as much again as they have."""
+        used, spent = self.used, self.history.spent
+        return spent * (1 - used) / used if used and used < 1 else spent
+
+    def is_ending(self, share: float) -> bool:
+        """Whether at most this share of the cost or time is left, and some is."""
+        return 1 - share <= max(self._cost_shares, default=0.0) < 1
 
     def is_last_chance(self, cost: float, margin: float | None = None) -> bool:
         """Whether work of this cost has to start now, if it is to end within the budget."""

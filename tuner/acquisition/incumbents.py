@@ -36,6 +36,10 @@ class Incumbents:
     def is_modelled(self) -> bool:
         return len(self.objectives) == len(self.context.problem.objectives)
 
+    @property
+    def trusts_cheap_results(self) -> bool:
+        return all(model.posterior.hyperparameters.trust == 1 for model in self.objectives)
+
     @cached_property
     def trials(self) -> Array:
         return np.unique(np.concatenate([model.trials for model in self.objectives] + [pending_trials(self.context)]))

@@ -57,7 +57,7 @@ class LookAhead:
     def __init__(self, incumbents: Incumbents, believes_pending: bool = True) -> None:
         self.incumbents, self.context, self._believes = incumbents, incumbents.context, believes_pending
         self.rungs, self.config, self.budget = self.context.rungs, self.context.config, Budget(self.context)
-        self.uses_cheap_rungs = self.rungs.top > 0 and not self.context.state.ignores_cheap_results
+        self.uses_cheap_rungs = self.rungs.top > 0
 
     @cached_property
     def _posteriors(self) -> list[Posterior]:
@@ -110,6 +110,7 @@ class LookAhead:
             cost = budget.with_screening(cost, self.incumbents.log_passes_screen(rows))
         if budget.left < math.inf:  # it must be possible to finish in time
             rate -= np.logaddexp(0, self.config.overrun_power * (full - math.log(budget.left)))
+        rate -= self.config.edge_penalty * self.context.problem.domain.extremeness(rows)
         return rate - budget.penalty(cost, full)
 
     def enter(self, params: Params) -> float:
@@ -137,7 +138,7 @@ class LookAhead:
         for each in trials:
             begin, end = end, end + len(rungs.above(each.levels))
             best, top = begin + int(rates[begin:end].argmax()), end - 1
-            rate = max(rates[best], improvement[top] - penalty[top])
+            rate = max(rates[best], improvement[top] - penalty[top] + math.log(self.config.finish_bonus))
             found.append(Promotion(each, pairs[best][1], float(rate), float(improvement[top]), math.exp(cost[top])))
         return found
 
@@ -154,9 +155,7 @@ class LookAhead:
 
 
 def entry_rung(context: Context) -> int:
-    return (
-        context.rungs.top if context.state.ignores_cheap_results else min(context.state.entry_rung, context.rungs.top)
-    )
+    return min(context.state.entry_rung, context.rungs.top)
 
 
 def best_new(look_ahead: LookAhead) -> NewTrial:
@@ -178,33 +177,10 @@ def best_new(look_ahead: LookAhead) -> NewTrial:
 class CostAware(Acquisition):
     """The best look-ahead value for its cost. With no fidelities or costs, that is expected improvement.
 
-    While trials are cheap, some are random: on plateaus and cliffs a model alone sticks to the corners of a space.
+    Value is discounted towards the ends of ranges: on plateaus and cliffs a model alone sticks to the corners.
     """
 
     chooses_rung = True
 
     def propose(self, context: Context) -> Params | None:
-        look_ahead = LookAhead(Incumbents(context))
-        return _interleaved(look_ahead) or best_new(look_ahead).params
-
-
-def _interleaved(look_ahead: LookAhead) -> Params | None:
-    """A random trial from the better half of the domain, if it is time for one and its first job is cheap."""
-    context, history, config = look_ahead.context, look_ahead.context.history, look_ahead.config
-    if not config.random_every or len(history.settings) % config.random_every or not history.paused:
-        return None
-    sample = context.problem.domain.sample(context.rng, config.random_sample, context.fixed)
-    cost, full = look_ahead.budget.log_costs(sample, context.rungs.log_gaps[entry_rung(context)])
-    if np.mean(cost - full) > math.log(config.cheap_share):
-        return None
-
-    def expected(rows: Array) -> Array:
-        return np.sum([model.posterior.mean(rows) for model in look_ahead.incumbents.objectives], axis=0)
-
-    median, feasible, spacing = np.median(expected(sample)), log_feasible(context.models), log_spacing(context)
-
-    def shortfall(rows: Array) -> Array:
-        """0 for every row that will do, so the first of the search's random candidates wins the tie."""
-        return np.minimum(median - expected(rows), 0) + np.minimum(feasible(rows) - math.log(0.5), 0) + spacing(rows)
-
-    return context.maximize(shortfall, seeds=look_ahead.incumbents.seeds(), rounds=0)
+        return best_new(LookAhead(Incumbents(context))).params

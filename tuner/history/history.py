@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from operator import itemgetter
 from statistics import fmean, median
 from typing import Any
 
@@ -23,15 +25,16 @@ RESUMABLE = "resumable"  # in a job's info
 class History:
     """Every index depends only on the order in which evaluations finished, so replaying a store rebuilds it."""
 
-    def __init__(self, problem: Problem, replicates: int = 1) -> None:
+    def __init__(self, problem: Problem, replicates: int = 1, counts_repeats: bool = False) -> None:
         self.problem = problem
         self.replicates = replicates  # full trainings that each fully trained trial is to have
+        self._counts_repeats = counts_repeats  # whether a further one counts as a trial, being proposed as one
         self.settings: list[Setting] = []
         self.finished: list[Evaluation] = []
         self.running: dict[int, Evaluation] = {}
         self.outdated: list[Evaluation] = []  # finished, but unknown to the models and never the best
         self.spent = 0.0
-        self.trained = 0  # trials that reached training; a repeat beyond the replicates counts again
+        self.trained = 0  # trials that reached training
         self.rejected_in_a_row = 0
         self.can_continue = True  # False once a job has shown that its code's checkpoints don't serve
         self._unresumable = -1  # the latest code version whose checkpoints did not serve
@@ -39,6 +42,8 @@ class History:
         self.waiting: dict[int, Setting] = {}  # being screened, and not trained yet
         self.unmeasured: dict[int, Setting] = {}  # trained in full, with a side task still to do
         self.unrepeated: dict[int, Setting] = {}  # trained in full, with a replicate still to do
+        self.repeated: dict[int, Setting] = {}  # trained in full more than once
+        self.completed = 0  # jobs that reached the top of the fidelity axes, if there are any
 
         axes = len(problem.axes)
         self.rows = Rows(problem.domain.width)
@@ -91,7 +96,7 @@ class History:
 
     def _counts_as_trial(self, setting: Setting) -> bool:
         if setting.trainings:
-            return len(self.complete(setting)) >= self.replicates
+            return self._counts_repeats and len(self.complete(setting)) >= self.replicates
         return not self.last_outdated(setting)
 
     def add_outdated(self, evaluation: Evaluation) -> None:
@@ -120,6 +125,10 @@ class History:
         if setting.modelled:
             self._tabulate(evaluation)
         if evaluation.task == problem.main:
+            complete = self.complete(setting)
+            self.completed += bool(problem.axes) and evaluation in complete
+            if len(complete) > 1:
+                self.repeated[setting.index] = setting
             self._judge(setting)
         else:
             self.rejected_in_a_row = self.rejected_in_a_row + 1 if self.rules_out([evaluation]) else 0
@@ -160,6 +169,21 @@ class History:
                         yield {**evaluation.target, axis: step}, metrics
         if evaluation.done:
             yield evaluation.levels or self.problem.top, evaluation.metrics
+
+    def passed_both(self, step: int, later: int, most: int) -> list[tuple[Metrics, Metrics]]:
+        """The finite results at two rungs of each job, among the `most` latest, that has both.
+
+        A job that ended by its own rule has its last result at every later rung.
+        """
+
+        def at(job: Evaluation, rung: int) -> tuple[int, Metrics]:
+            reached, metrics = job.curve[min(bisect_left(job.curve, rung, key=itemgetter(0)), len(job.curve) - 1)]
+            return reached, {name: value for name, value in metrics.items() if is_number(value)}
+
+        axis = str(self.problem.resumable)
+        jobs = [job for job in self.finished[-most:] if job.curve and job.error is None and not job.is_continued]
+        pairs = [(at(job, step), at(job, later)) for job in jobs if job.levels[axis] >= later]
+        return [(first, second) for (a, first), (b, second) in pairs if a < b]
 
     # What is known of one trial
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from tuner.space import Params
@@ -17,6 +17,8 @@ class Hyperparameters:
 
     theta: list[float] = field(default_factory=list)
     groups: list[list[int]] | None = None  # of an additive model: the columns that interact
+    trust: int = 1  # cheap results foretell full ones (1), say nothing of them (0), or say the opposite (-1)
+    doubt: float = 0.0  # the chance that the first is false, by which audits are paid for
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Fit:
     hyperparameters: Hyperparameters
     warp_shift: float
     samples: list[list[float]] = field(default_factory=list)  # of theta, from its posterior
+    completed: int = 0  # `History.completed` at the time of the fit
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,6 @@ class State:
     entry_rung: int = 0  # at which the last new trial was worth most
     opportunity_cost: OpportunityCost | None = None
     audits: list[int] = field(default_factory=list)  # trials that were finished to check the cheap results
-    ignores_cheap_results: bool = False
     retained: list[int] | None = None  # the paused trials that have a checkpoint; None for all
     retained_after: int = 0  # how many jobs had finished when `retained` was last updated
     lipschitz: Lipschitz | None = None
@@ -86,7 +88,7 @@ class State:
     def from_json(cls, stored: Mapping[str, Any]) -> State:
         if "version" not in stored:
             return _from_format_1(stored)
-        state = cls(**{name: value for name, value in stored.items() if name != "version"})
+        state = cls(**{each.name: stored[each.name] for each in fields(cls)})
         state.fits = {
             name: Fit(**fit | {"hyperparameters": Hyperparameters(**fit["hyperparameters"])})
             for name, fit in stored["fits"].items()
@@ -107,7 +109,6 @@ def _from_format_1(stored: Mapping[str, Any]) -> State:
         stored.get("entry", {}).get("stage", 0),
         None,
         stored.get("audits", []),
-        "full only" in stored,
         kept.get("settings"),
         kept.get("as of", 0),
         confirmation=confirming and Confirmation(**confirming),

@@ -88,8 +88,13 @@ class Method:
         scheduler, context.informed = self.parts.scheduler, self.is_informed(context)
         if step := screening.owed(context):
             return self._assign(context, *step)
-        promotes = context.promote and context.task in (None, context.problem.main)
+        trains = context.task in (None, context.problem.main)
+        promotes = context.promote and trains
         if promotes and context.may_start and not context.must_guess and (job := scheduler.promote(context, False)):
+            return job
+        if promotes and not context.may_start and (job := scheduler.promote(context, True)):
+            return job
+        if trains and (job := scheduler.repeat(context)):
             return job
         if context.may_start and screening.has_room(context):
             if context.may_wait and context.task == context.problem.main and context.problem.side_tasks:
@@ -97,7 +102,7 @@ class Method:
             params = self._new_trial(context)
             if params is not None and (not context.may_wait or scheduler.has_time_for(context, params)):
                 return self._assign(context, params, screening.next_task(context, params))
-        return scheduler.promote(context, True) if promotes else None
+        return scheduler.promote(context, True) if promotes and context.may_start else None
 
     def keep_going(self, context: Context, job: Evaluation) -> bool:
         has_results = len(context.history.finished) >= self.design_size(context.problem)

@@ -161,6 +161,9 @@ class EIC(Bayesian):
 class _MultiFidelity(UCB):
     cost: Callable[[Levels], float] | None = None
 
+    def own_surrogate(self) -> Surrogate:
+        return GPSurrogate(self.kernel, learns_trust=False)  # the published rules assume it
+
     def check(self, problem: Problem) -> None:
         self.require("surrogate", self.surrogate is None, "None, since the fidelity rule needs the GP's kernel")
         self.require("acquisition", not isinstance(self.acquisition, Acquisition), "a name or a function")

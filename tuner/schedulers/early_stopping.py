@@ -12,7 +12,7 @@ from tuner.acquisition.cost import Budget
 from tuner.acquisition.incumbents import Incumbents
 from tuner.acquisition.look_ahead import LookAhead, Promotion, Unfinished, best_new, entry_rung
 from tuner.history import Evaluation
-from tuner.schedulers import audit
+from tuner.schedulers import audit, repeats
 from tuner.schedulers.interface import Scheduler
 from tuner.space import Params, Problem
 from tuner.space.problem import Levels
@@ -26,8 +26,8 @@ class EarlyStopping(Scheduler):
     It values jobs by the method's surrogate, whichever acquisition proposes the new trials.
     """
 
-    def rungs(self, problem: Problem) -> Rungs:
-        return Rungs(problem)
+    def rungs(self, problem: Problem, first_step: int) -> Rungs:
+        return Rungs(problem, first_step)
 
     def consider(self, context: Context, params: Params) -> None:
         if context.rungs.top and (look_ahead := LookAhead(Incumbents(context))).incumbents.is_modelled:
@@ -46,11 +46,10 @@ class EarlyStopping(Scheduler):
 
     def promote(self, context: Context, last_resort: bool) -> Suggestion | None:
         history = context.history
-        audit.review(context)
         if not (history.paused and (last_resort or context.informed)):
             return None
         look_ahead = LookAhead(Incumbents(context))
-        if look_ahead.incumbents.is_modelled and not context.state.ignores_cheap_results:
+        if look_ahead.incumbents.is_modelled:
             if not last_resort and (index := audit.due(look_ahead)) is not None:
                 context.state.audits = [*context.state.audits, index]
                 return context.job(history.settings[index].params)
@@ -65,8 +64,11 @@ class EarlyStopping(Scheduler):
             return next((context.job(params) for params in paused if context.matches(params)), None)
         return None
 
+    def repeat(self, context: Context) -> Suggestion | None:
+        return context.job(trial.params) if (trial := repeats.due(context)) else None
+
     def keep_going(self, context: Context, job: Evaluation) -> bool:
-        if context.state.ignores_cheap_results or job.setting in context.state.audits:
+        if job.step < context.models.first_step or job.setting in context.state.audits:
             return True
         look_ahead, closing = LookAhead(Incumbents(context), believes_pending=False), not context.may_start
         if not (look_ahead.incumbents.is_modelled and context.history.settings[job.setting].modelled):
@@ -94,7 +96,26 @@ def _worth_promoting(look_ahead: LookAhead, promotions: list[Promotion], last_re
             return likeliest._replace(rung=top)
         if last_resort:
             return best if best.improvement > enough else likeliest
-    return best if not last_resort and best.rate >= _opportunity_cost(look_ahead) else None
+    if last_resort:
+        return None
+    if best.rate >= _opportunity_cost(look_ahead):
+        return best
+    ahead = [each for each in in_time if _is_ahead(look_ahead, each.of)]
+    return max(ahead, key=lambda each: each.rate, default=None)
+
+
+def _is_ahead(look_ahead: LookAhead, trial: Unfinished) -> bool:
+    """Whether it can go on unbroken, is likely to be feasible, and is among the very best at its rung."""
+    context, incumbents, rungs = look_ahead.context, look_ahead.incumbents, look_ahead.rungs
+    if len(incumbents.objectives) > 1 or not (trial.can_continue and rungs.continues(trial.levels, rungs.top)):
+        return False
+    (model,), log_gaps = incumbents.objectives, context.problem.log_gaps(trial.levels)
+    data, is_own = model.posterior.data, model.trials == trial.trial
+    here = np.isclose(data.log_gaps, log_gaps[: model.posterior.axes]).all(1)
+    if not ((here & is_own).any() and incumbents.trusts_cheap_results):
+        return False
+    place = (np.sum(data.y[here] <= data.y[here & is_own].min()) - 0.5) / here.sum()
+    return place < context.config.always_continued and incumbents.is_candidate[incumbents.trials == trial.trial].all()
 
 
 def _opportunity_cost(look_ahead: LookAhead) -> float:

@@ -20,7 +20,8 @@ class Scheduler:
 
     revisits: ClassVar[bool] = False  # whether the acquisition may propose a paused trial, for a higher fidelity
 
-    def rungs(self, problem: Problem) -> Rungs:
+    def rungs(self, problem: Problem, first_step: int) -> Rungs:
+        """`first_step` is the lowest on the resumable axis whose results the models believe."""
         return Rungs(problem, top_only=True)
 
     def consider(self, context: Context, params: Params) -> None:
@@ -38,6 +39,10 @@ class Scheduler:
         """A paused trial to take further. `last_resort` says that no new one can start instead."""
         return None
 
+    def repeat(self, context: Context) -> Suggestion | None:
+        """A complete trial to train again, for a surer winner. It is asked before each new trial, and at the end."""
+        return None
+
     def keep_going(self, context: Context, job: Evaluation) -> bool:
         """Asked at each of `problem.rung_steps` that a job passes. `context.state` is a copy."""
         return True
@@ -49,9 +54,9 @@ class Scheduler:
         for index in sorted(history.paused if state.retained is None else fresh.union(state.retained)):
             if (job := history.paused.get(index)) and problem.plain(job.levels) == problem.plain(problem.top):
                 by_rung[sum(step <= job.step for step in problem.rung_steps)].append(job)
-        for rung, jobs in by_rung.items():
+        for jobs in by_rung.values():
             for metric, sign in problem.objectives.items():
                 scored = [job for job in jobs if metric in job.metrics]
                 scored.sort(key=lambda job: (bool(problem.broken(job.metrics)), sign * job.metrics[metric]))
-                kept += scored[: config.kept_per_rung] + scored[-1:] * (rung == min(by_rung))  # the worst, for an audit
+                kept += scored[: config.kept_per_rung]
         state.retained, state.retained_after = sorted({job.setting for job in kept}), len(history.finished)

@@ -84,6 +84,10 @@ class Domain(ABC):
         """Between two sets of rows, on a scale where the ends of a parameter's range are 1 apart."""
         return squared_distances(self.features(a), self.features(b))
 
+    def extremeness(self, rows: Array) -> Array:
+        """How near each row lies to the ends of ranges. Its mean over random rows is 0, and its spread about 1/4."""
+        return np.zeros(len(rows))
+
     def kernel(self) -> Any:
         """The domain's own `tuner.surrogates.gp.Kernel`; None for a `Space`, whose kernel the surrogate chooses."""
         return None

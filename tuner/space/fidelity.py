@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -69,6 +69,17 @@ class Fidelity:
         count = max(1, int(self.log_gap(self.low) / np.log(ratio) + 0.25))
         levels = {self.level_at(k * np.log(ratio)) for k in range(count + 1)}
         return sorted(level for level in levels if level > 0)
+
+    def steps_at(self, shares: Sequence[float], ratio: float) -> list[int]:
+        """Whole levels below the top: at these shares of it, and `ratio` apart from the least down to the low end."""
+        if self.levels:
+            return [level for level in self.levels[:-1] if level > 0]
+        low, least = max(self.low, 1), min(shares) * self.high
+        lower = least / ratio ** np.arange(1, np.log(least / low) / np.log(ratio))
+        steps = {round(level) for level in [*lower, *(share * self.high for share in shares)]}
+        # The low end stands in for the levels below it, unless the next is hardly further.
+        stand_in = {low} if min(steps) < low and not any(low < step < 1.5 * low for step in steps) else set()
+        return sorted(step for step in steps | stand_in if low <= step < self.high)
 
     def describe(self) -> dict[str, Any]:
         extent = {"levels": self.levels} if self.levels else {"low": self.low, "high": self.high}

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tuner.config import DEFAULT
+from tuner.config import DEFAULT, Config
 from tuner.space.domain import Array, Domain
 from tuner.space.fidelity import Fidelity
 from tuner.space.limits import AtLeast, AtMost, Limit
@@ -32,9 +32,9 @@ class Problem:
         tasks: Mapping[str, Names] | None = None,
         depends: Mapping[str, Sequence[str]] | None = None,
         observe: Names = None,
-        rung_ratio: float = DEFAULT.rung_ratio,
+        config: Config = DEFAULT,
     ) -> None:
-        self.domain, self.rung_ratio = domain, rung_ratio
+        self.domain, self.rung_ratio = domain, config.rung_ratio
         wanted = [(name, 1) for name in listed(minimize)] + [(name, -1) for name in listed(maximize)]
         self.objectives = dict(wanted)  # name -> the sign that makes lower better
         self.observe = listed(observe)
@@ -52,7 +52,9 @@ class Problem:
         self.resumable = resumable[0] if resumable else None
         self.top: Levels = {name: axis.high for name, axis in self.axes.items()}
         # A job is judged at its first report at or past each of these steps.
-        self.rung_steps: list[int] = self.axes[self.resumable].rungs(rung_ratio)[:-1] if self.resumable else []
+        self.rung_steps = (
+            self.axes[self.resumable].steps_at(config.rung_shares, config.rung_ratio) if self.resumable else []
+        )
 
         self.constraints = _typed(constraints, Limit, "constraints", "tuner.AtMost or tuner.AtLeast")
         self.metrics = list(dict.fromkeys([*self.objectives, *self.observe, *self.constraints]))

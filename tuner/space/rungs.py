@@ -9,13 +9,15 @@ from tuner.space.problem import Levels, Problem
 
 class Rungs:
     """Plain axes rise first, together, on short jobs: each rise restarts the training, so it is best done while little
-    is lost. The resumable axis then rises without a restart. With `top_only`, full fidelity is the one rung.
+    is lost. The resumable axis then rises from `first_step`, without a restart. With `top_only`, full fidelity is the
+    one rung.
     """
 
-    def __init__(self, problem: Problem, top_only: bool = False) -> None:
+    def __init__(self, problem: Problem, first_step: int = 0, top_only: bool = False) -> None:
         self.problem, axis = problem, problem.resumable
         plain = {name: problem.axes[name].rungs(problem.rung_ratio) for name in problem.plain(problem.top)}
-        steps = [{axis: step} for step in problem.axes[axis].rungs(problem.rung_ratio)] if axis else [{}]
+        used = [step for step in problem.rung_steps if step >= first_step]
+        steps = [{axis: step} for step in [*used, problem.top[axis]]] if axis else [{}]
         height = max(map(len, plain.values()), default=1)
         rises = [{name: rungs[-min(k, len(rungs))] for name, rungs in plain.items()} for k in range(height, 0, -1)]
         rungs = [problem.top] if top_only else [r | steps[0] for r in rises] + [rises[-1] | step for step in steps[1:]]

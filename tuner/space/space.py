@@ -174,6 +174,12 @@ class Space(Domain):
         parts.append((rows[:, self._hot_column] == self._hot_index) * math.sqrt(0.5))
         return np.concatenate(parts, axis=1)
 
+    def extremeness(self, rows: Array) -> Array:
+        if not self._plain.size:
+            return np.zeros(len(rows))
+        fourth_powers = np.square(np.square(2 * self.features(rows)[:, : self._plain.size]))
+        return (fourth_powers - 0.2).sum(1) / math.sqrt(self._plain.size + 2 * self._arcs.size)
+
     def shared_choices(self) -> list[Array]:
         """For each set of choices that several parameters share: their places in `features`, parameters x choices."""
         groups: dict[tuple[str, ...], list[Array]] = {}
@@ -218,7 +224,7 @@ class Space(Domain):
         """Near the middle first, and then away from what is taken."""
         rng, admit, fixed, config = search
         points = rng.random((config.design_candidates, self.width))
-        spread = config.later_spread if len(taken) else config.first_spread
+        spread = min(config.first_spread + config.spread_growth * len(taken), config.widest_spread)
         rows = self.from_unit(np.where(self.categorical, points, round(0.5 - spread / 2, 9) + spread * points), fixed)
         if len(taken):
             rows = rows[np.argsort(-self.squared_distances(rows, taken[-64:]).min(1), kind="stable")]

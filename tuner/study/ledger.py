@@ -21,7 +21,7 @@ REPORT_SECONDS = 1.0  # the least time between two writes of one job's reports, 
 class Ledger:
     """Each change is written before the history shows it, so that a failed write leaves the two alike."""
 
-    def __init__(self, problem: Problem, folder: str | os.PathLike[str] | None, replicates: int = 1) -> None:
+    def __init__(self, problem: Problem, folder: str | os.PathLike[str] | None, repeats: int | None = None) -> None:
         self._store = None if folder is None else Store(folder)
         self.folder = self._store.folder if self._store else None
         contents = self._store.contents if self._store else Contents()
@@ -29,7 +29,7 @@ class Ledger:
         try:
             if contents.settings:
                 check_compatible(self.notes["problem"], problem)
-            self.history: History = replay(contents, problem, replicates=replicates)
+            self.history: History = replay(contents, problem, repeats=repeats)
             if self._store:
                 self._store.upgrade()
         except BaseException:

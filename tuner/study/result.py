@@ -39,13 +39,13 @@ class Result:
         self.cost = history.spent
         self.trials: list[TrialResult] = []
         self.rejected: list[TrialResult] = []
+        self.pareto = TrialResult.of_leaders(history.pareto_set().tolist(), history)
+        leaders = {trial.number: trial for trial in self.pareto}
         for setting in history.settings:
             if any(e.done for e in setting.trainings) or history.last_outdated(setting):
-                self.trials.append(TrialResult.of(setting, history))
+                self.trials.append(leaders.get(setting.index) or TrialResult.of(setting, history))
             elif history.is_rejected(setting):
                 self.rejected.append(TrialResult.of(setting, history))
-        by_number = {trial.number: trial for trial in self.trials}
-        self.pareto = [by_number[index] for index in history.pareto_set().tolist()]
         self.best = self.pareto[0] if self.pareto else None
 
     @cached_property

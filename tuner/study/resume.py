@@ -41,9 +41,13 @@ def check_compatible(stored: Mapping[str, Any], problem: Problem) -> None:
             )
 
 
-def replay(contents: Contents, problem: Problem, outside: Container[int] = (), replicates: int = 1) -> History:
-    """`outside` lists trials that the last search ruled out by code, such as `where=`, which a store can't hold."""
-    history, outdated = History(problem, replicates), set(contents.notes.get(OUTDATED_NOTE, ()))
+def replay(contents: Contents, problem: Problem, outside: Container[int] = (), repeats: int | None = None) -> History:
+    """`outside` lists trials that the last search ruled out by code, such as `where=`, which a store can't hold.
+
+    `repeats` is the study's option.
+    """
+    history = History(problem, int(repeats or 1), counts_repeats=repeats is not None)
+    outdated = set(contents.notes.get(OUTDATED_NOTE, ()))
     for stored in contents.settings:
         setting = history.add_setting(problem.domain.restore(stored))
         setting.inside &= setting.index not in outside

@@ -8,6 +8,7 @@ import threading
 import time
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, partial
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Self, TypedDict, Unpack, overload
@@ -60,7 +61,8 @@ class Study:
         seed: By default one is drawn, and stored.
         store: A folder. Naming it again resumes.
         pause: False if a stopped trial can't be continued, so that `job.start` is always 0.
-        repeats: For noisy results. True lets a trial be trained again; 3 trains each complete trial three times.
+        repeats: By default the end of the budget goes on training the leaders again, if their results are noisy. False
+            never repeats; True lets any trial be proposed again; 3 trains each complete trial three times.
         related: Results or stores of similar problems, whose best trials are tried first.
         observe: Metrics that are neither optimised nor limited, for the goals of `tuner.design`.
         promote: False never takes a stopped trial up again.
@@ -83,7 +85,7 @@ class Study:
         seed: int | None = None,
         store: str | os.PathLike[str] | None = None,
         pause: bool = True,
-        repeats: bool | int = False,
+        repeats: bool | int | None = None,
         related: Related | Iterable[Related] = (),
         observe: Names = None,
         promote: bool = True,
@@ -95,21 +97,22 @@ class Study:
             raise ValueError(f"budget must be a positive number, in units of cost, not {budget!r}")
         if seed is not None and not (isinstance(seed, Integral) and int(seed) >= 0):
             raise ValueError(f"seed must be a whole number, 0 or more, not {seed!r}")
-        if not (isinstance(repeats, int | np.integer | np.bool_) and int(repeats) >= 0):
+        if not (repeats is None or (isinstance(repeats, int | np.integer | np.bool_) and int(repeats) >= 0)):
             raise ValueError(f"repeats must be True, False or a number of trainings for each trial, not {repeats!r}")
         domain = space if isinstance(space, Domain) else Space(space, where)
         self.method = method_from(method)
         self.problem = Problem(
-            domain, minimize, maximize, fidelity, constraints, tasks, depends, observe, self.method.config.rung_ratio
+            domain, minimize, maximize, fidelity, constraints, tasks, depends, observe, self.method.config
         )
         if self.method.needs_objective and not self.problem.objectives:
             raise ValueError("this method needs minimize= or maximize=; for other goals use tuner.design.Study")
         self.method.check(self.problem)
-        self._pause, self._rungs = pause, self.method.parts.scheduler.rungs(self.problem)
+        self._pause, self._rungs = pause, cache(partial(self.method.parts.scheduler.rungs, self.problem))
         self._options: dict[str, Any] = {"budget": budget, "promote": promote, "weigh_cost": weigh_cost}
-        self._options |= {"repeats": repeats is True or repeats is np.True_, "hints": hints_from(related, domain)}
+        self._options |= {"repeats": repeats is True or repeats is np.True_, "repeats_leaders": repeats is None}
+        self._options["hints"] = hints_from(related, domain)
 
-        self._ledger = Ledger(self.problem, store, max(int(repeats), 1))
+        self._ledger = Ledger(self.problem, store, repeats)
         self.history, self._cache = self._ledger.history, dict[Any, Any]()
         self._seed: int = self.notes.get("seed", secrets.randbits(32)) if seed is None else int(seed)
         self._retain()
@@ -160,7 +163,12 @@ class Study:
             fixed: Values at which to hold some parameters.
             seed, promote, repeats: In place of the study's, for this call.
         """
-        given = {"seed": seed, "promote": promote, "repeats": repeats}
+        given = {
+            "seed": seed,
+            "promote": promote,
+            "repeats": repeats,
+            "repeats_leaders": None if repeats is None else False,
+        }
         options = {name: value for name, value in given.items() if value is not None}
         if n is not None and not (isinstance(n, Integral) and n > 0):
             raise ValueError(f"ask takes a positive number of jobs, not {n!r}")
@@ -211,10 +219,10 @@ class Study:
 
     def _context(self, state: State, may_refit: bool = True, **situation: Any) -> Context:
         """A query gets a copy of the state, and a cache of its own if it may refit, so that it changes nothing."""
-        cache = self._cache if state is self._ledger.state or not may_refit else {}
-        models = Models(self.history, self.method.parts.surrogate, state, self.method.config, may_refit, cache)
+        kept = self._cache if state is self._ledger.state or not may_refit else {}
+        models = Models(self.history, self.method.parts.surrogate, state, self.method.config, may_refit, kept)
         usual: dict[str, Any] = {"seed": self._seed, "number": self._ledger.next_number, "pause": self._can_continue}
-        return Context(models, self._rungs, **usual | self._options | situation)
+        return Context(models, self._rungs(models.first_step), **usual | self._options | situation)
 
     def _checked(self, fixed: Mapping[str, Any] | None) -> Params:
         domain = self.problem.domain
@@ -440,14 +448,13 @@ class Study:
     def best(self) -> TrialResult | None:
         """Feasible by measurement and trained at full fidelity; with several objectives, the best on the first."""
         with self._lock:
-            leaders = self.history.pareto_set()
-            return TrialResult.of(self.history.settings[leaders[0]], self.history) if len(leaders) else None
+            return next(iter(TrialResult.of_leaders(self.history.pareto_set()[:1].tolist(), self.history)), None)
 
     @property
     def pareto(self) -> list[TrialResult]:
         """The feasible, fully trained trials that no other beats on every objective; `best` comes first."""
         with self._lock:
-            return [TrialResult.of(self.history.settings[index], self.history) for index in self.history.pareto_set()]
+            return TrialResult.of_leaders(self.history.pareto_set().tolist(), self.history)
 
     def result(self) -> Result:
         """What the search has found so far."""

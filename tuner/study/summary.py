@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -78,6 +79,7 @@ def _remarks(history: History, tried: list[TrialResult], pareto: list[TrialResul
     """What a user might change next, and what the figures mean."""
     problem, best = history.problem, pareto[0] if pareto else None
     if best and len(problem.objectives) == 1:
+        yield from _on_noise(history, best)
         yield from _on_bounds(problem, best)
         yield from _held_back(problem, tried, best)
     timings = (trial.info.get("timing") for trial in [*pareto, *tried])
@@ -94,6 +96,17 @@ def _remarks(history: History, tried: list[TrialResult], pareto: list[TrialResul
     spent = sum(evaluation.cost or 0.0 for evaluation in history.finished)
     if (full := full_cost(history)) and full > 1.05 * spent > 0:
         yield f"Training every trial in full would have cost about {full:.3g}: {full / spent:.1f}x as much."
+
+
+def _on_noise(history: History, best: TrialResult) -> Iterator[str]:
+    (metric,), count = history.problem.objectives, len(history.complete(history.settings[best.number]))
+    if (expected := best.expected.get(metric)) is None or math.isinf(expected.high):
+        return
+    if expected.low == expected.high:
+        yield f"A repeat gave exactly the same {metric}."
+    else:
+        interval = f"{expected.mean:.4g} (90% interval {expected.low:.4g} to {expected.high:.4g})"
+        yield f"Trained again, expect {metric}={interval}. It was trained {f'{count} times' if count > 1 else 'once'}."
 
 
 def _on_bounds(problem: Problem, best: TrialResult) -> Iterator[str]:

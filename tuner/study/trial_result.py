@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tuner.history import History, Setting
+from tuner.history.noise import Expected, expected
 from tuner.history.records import Metrics
 from tuner.space import Params
 from tuner.space.problem import Levels
@@ -27,6 +28,8 @@ class TrialResult:
         feasible: Whether it meets every limit; None while one is unmeasured.
         cost: Of all its jobs.
         curve: Its reports, across pauses, as (step, metrics).
+        expected: For the best trials, by metric: (mean, low, high) of what training it again would score. The interval
+            holds 90%, and is unbounded if no trial was repeated.
     """
 
     number: int
@@ -40,6 +43,12 @@ class TrialResult:
     run: str | None = field(repr=False)  # the name of its checkpoint
     curve: list[tuple[int, Metrics]] = field(repr=False)
     info: dict[str, Any] = field(repr=False)
+    expected: dict[str, Expected] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def of_leaders(cls, numbers: list[int], history: History) -> list[TrialResult]:
+        leaders = [history.settings[number] for number in numbers]
+        return [replace(cls.of(t, history), expected=each) for t, each in zip(leaders, expected(history, leaders))]
 
     @classmethod
     def of(cls, setting: Setting, history: History) -> TrialResult:

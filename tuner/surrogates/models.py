@@ -13,6 +13,7 @@ from tuner.history import History, Observations, State
 from tuner.history.state import Fit
 from tuner.space import Array, Problem
 from tuner.space.dimensions import is_number
+from tuner.surrogates.agreement import first_useful_step
 from tuner.surrogates.cost import CostModel
 from tuner.surrogates.gp import GP
 from tuner.surrogates.gp.mcmc import sample_hyperparameters
@@ -55,7 +56,7 @@ class Models:
         return self.history.problem
 
     def observations(self, metric: str) -> Observations:
-        """Finished results, and those that running jobs have reported."""
+        """Finished results, and those that running jobs have reported. One from too early a step is only a stand-in."""
         history, live = self.history, Observations(len(self.problem.axes))
         for _, job in sorted(history.running.items()):
             for levels, metrics in (
@@ -63,9 +64,18 @@ class Models:
             ):
                 if is_number(metrics.get(metric)):
                     live.add(job.setting, metrics[metric], self.problem.log_gaps(levels))
-        found = history.observed[metric] + live
-        ignores_cheap = self.state.ignores_cheap_results and metric in self.problem.objectives
-        return found.at_full_fidelity() if ignores_cheap else found
+        found, axis = history.observed[metric] + live, self.problem.resumable
+        if not (axis and self.first_step and metric in self.problem.objectives):
+            return found
+        log_gaps = found.log_gaps[:, list(self.problem.axes).index(axis)]
+        is_early = log_gaps > self.problem.axes[axis].log_gap(self.first_step) + 1e-9
+        return found[~(is_early & np.isin(found.trials, found.trials[~is_early]))]
+
+    @property
+    def first_step(self) -> int:
+        return self._kept(
+            "first step", len(self.history.finished), lambda: first_useful_step(self.history, self.config)
+        )
 
     def of(self, metric: str) -> Model | None:
         """None until the metric has a result."""
@@ -91,13 +101,8 @@ class Models:
         return self._cached("failure", len(outcomes), build) if self.history.failures else None
 
     def cost(self, task: str) -> CostModel:
-        costs = self.history.costs[task]
-        if self.cache.get(key := ("cost", task), (None,))[0] != len(costs):
-            self.cache[key] = (
-                len(costs),
-                CostModel.of(self.history, costs[-4 * self.config.max_observations :], self.config),
-            )
-        return self.cache[key][1]
+        costs, most = self.history.costs[task], 4 * self.config.max_observations
+        return self._kept(("cost", task), len(costs), lambda: CostModel.of(self.history, costs[-most:], self.config))
 
     def samples(self, count: int, rng: np.random.Generator) -> list[Models]:
         """These models under each of `count` samples of their hyper-parameters, which are renewed with each fit."""
@@ -126,25 +131,37 @@ class Models:
         refit = self._is_due(name, count) or (self.may_refit and not usable)
         posterior = self.surrogate.fit(data, last.hyperparameters if last and usable else None, refit)
         if refit:
-            self.state.fits[name] = Fit(count, posterior.hyperparameters, self._shift(name))
+            self.state.fits[name] = Fit(
+                count, posterior.hyperparameters, self._shift(name), completed=self.history.completed
+            )
         return posterior
 
     def data(self, rows: Array, log_gaps: Array, y: Array, is_constraint: bool = False) -> Data:
         return Data(self.problem.domain, rows, log_gaps, y, is_constraint, self.config, self.cache)
 
     def _is_due(self, name: str, count: int) -> bool:
-        fitted = self.state.fits[name].count if name in self.state.fits else 0
-        growth = int(self.config.refit_growth * min(fitted, 2 * self.config.max_observations))
-        return self.may_refit and count >= fitted + max(1, growth)
+        """Full results are counted apart, since among many cheap ones a few may overturn the fit."""
+
+        def has_grown(now: int, then: int) -> bool:
+            return now >= then + max(1, int(self.config.refit_growth * min(then, 2 * self.config.max_observations)))
+
+        last = self.state.fits.get(name)
+        return self.may_refit and (
+            has_grown(count, last.count) or has_grown(self.history.completed, last.completed) if last else count > 0
+        )
 
     def _shift(self, name: str) -> float:
         return self.state.fits[name].warp_shift if name in self.state.fits else self.config.first_warp_shift
 
+    def _kept(self, key: Any, version: Any, build: Callable[[], T]) -> T:
+        if self.cache.get(key, (None,))[0] != version:
+            self.cache[key] = version, build()
+        return self.cache[key][1]
+
     def _cached(self, name: str, count: int, build: Callable[[], T]) -> T:
-        version = len(self.history.finished), count, self.state.ignores_cheap_results
-        if self.cache.get(name, (None,))[0] != version or self._is_due(name, count):
-            self.cache[name] = version, build()
-        return self.cache[name][1]
+        if self._is_due(name, count):
+            self.cache.pop(name, None)
+        return self._kept(name, (len(self.history.finished), count), build)
 
     def _of_metric(self, name: str, metric: str, observed: Observations) -> Model:
         problem, constraint = self.problem, self.problem.constraints.get(metric)

@@ -45,12 +45,12 @@ class Display:
 
 class Lines(Display):
     def __init__(self) -> None:
-        self._best: str | None = None
+        self._leaders: list[int] = []
         self._second = self._lines = self._skipped = 0
 
     @contextlib.contextmanager
     def showing(self, status: Status) -> Iterator[None]:
-        self.status = status
+        self.status, self._leaders = status, status.study.history.pareto_set().tolist()
         self.say(_opening(status))
         yield
         self.say(f"{_budget(status)}. Best: {_best(status)}")
@@ -70,9 +70,10 @@ class Lines(Display):
         stamp = f"[{_budget(status)}]"
         skipped, self._skipped = self._skipped, 0
         self.say(f"{stamp} {_job(status.last)}" + (f" (after {skipped} more jobs)" if skipped else ""))
-        if status.last.complete and (best := _best(status)) != self._best and status.best:
-            self._best = best
-            self.say(f"{stamp} new best: {best}")
+        # A repeat changes the best trial's score, which doesn't make it new.
+        if (leaders := status.study.history.pareto_set().tolist()) and leaders != self._leaders:
+            self._leaders = leaders
+            self.say(f"{stamp} new best: {_best(status)}")
 
 
 class Terminal(Display):

@@ -7,6 +7,9 @@ still improving fast is expected to overtake one that has flattened; the product
 Schneider and Póczos (2017). The nugget is the part of a trial's score that its neighbours don't predict, but its own
 cheap results do. curve(z) = (1, z, z^2), scaled, is the constant mean and the learning curve that all trials share.
 
+`trust` multiplies R between full fidelity and every other: 0 says that cheap results are unrelated to full ones, and -1
+that they order trials backwards. Full results then have a constant of their own.
+
 theta: the kernel's, then log nugget and a log length-scale for each axis (only with fidelity axes), then log noise.
 """
 
@@ -38,8 +41,10 @@ class Points(NamedTuple):
 
 
 class Covariance:
-    def __init__(self, kernel: Kernel, axes: int = 0, config: Config = DEFAULT, is_constraint: bool = False) -> None:
-        self.kernel, self.axes, self.config = kernel, axes, config
+    def __init__(
+        self, kernel: Kernel, axes: int = 0, config: Config = DEFAULT, is_constraint: bool = False, trust: int = 1
+    ) -> None:
+        self.kernel, self.axes, self.config, self.trust = kernel, axes, config, trust
         self._split, self.offset = len(kernel.prior.mean), config.mean_variance
         self._slope_variance = config.constraint_curve_variance if is_constraint else config.curve_variance
         scale = config.fidelity_length_scale
@@ -58,6 +63,9 @@ class Covariance:
     def noise(self, theta: Array) -> float:
         return math.exp(theta[-1])
 
+    def nugget(self, theta: Array) -> float:
+        return math.exp(theta[self._split]) if self.axes else 0.0
+
     def correlation(self, theta: Array, a: Array, b: Array) -> Array:
         """R between fidelities; the last dimension of each is the axes, and the others broadcast."""
         return self._by_gap(theta, a, b)[0]
@@ -65,12 +73,15 @@ class Covariance:
     def _by_gap(self, theta: Array, a: Array, b: Array) -> tuple[Array, Array]:
         """R, and the slope of its logarithm in each axis's log length-scale."""
         gaps = np.abs(a - b) * (math.sqrt(3) * np.exp(-theta[self._split + 1 : -1]))
-        return ((1 + gaps) * np.exp(-gaps)).prod(-1), gaps * gaps / (1 + gaps)
+        correlation = ((1 + gaps) * np.exp(-gaps)).prod(-1)
+        if self.trust != 1:
+            correlation = correlation * np.where(a.any(-1) == b.any(-1), 1, self.trust)
+        return correlation, gaps * gaps / (1 + gaps)
 
     def between_settings(self, theta: Array, a: Points, b: Points) -> Array:
         out = self.kernel.matrix(theta[: self._split], a.features, b.features)
         if self.axes:
-            out[a.identity[:, None] == b.identity] += math.exp(theta[self._split])
+            out[a.identity[:, None] == b.identity] += self.nugget(theta)
         return out
 
     def matrix(self, theta: Array, a: Points, b: Points, between: Array | None = None) -> Array:
@@ -87,13 +98,11 @@ class Covariance:
 
     def within_settings(self, theta: Array, a: Points) -> Array:
         """The diagonal of `between_settings`."""
-        return self.kernel.diagonal(theta[: self._split], a.features) + (
-            math.exp(theta[self._split]) if self.axes else 0
-        )
+        return self.kernel.diagonal(theta[: self._split], a.features) + self.nugget(theta)
 
     def diagonal(self, theta: Array, a: Points) -> Array:
         """Each point's prior variance, without noise."""
-        return self.within_settings(theta, a) + ((self._curve(a.log_gaps) ** 2).sum(1) if self.axes else self.offset)
+        return self.within_settings(theta, a) + (self.curve_variance(a.log_gaps) if self.axes else self.offset)
 
     def gram(self, theta: Array, a: Points) -> tuple[Array, Pullback]:
         """The covariance of noisy results, and the way to its gradient."""
@@ -104,7 +113,7 @@ class Covariance:
             out.flat[:: len(out) + 1] += noise
             return out, lambda weights: np.append(pull_kernel(weights), noise * weights.trace())
 
-        nugget = (a.identity[:, None] == a.identity) * math.exp(theta[self._split])
+        nugget = (a.identity[:, None] == a.identity) * self.nugget(theta)
         between = between + nugget
         # Results share a few fidelities, so R is computed between those and spread by `member`.
         levels, member = _distinct(a.log_gaps)
@@ -122,11 +131,11 @@ class Covariance:
 
     def _curve(self, log_gaps: Array) -> Array:
         constant, slope = np.full((len(log_gaps), 1), math.sqrt(self.offset)), math.sqrt(self._slope_variance)
-        return np.concatenate([constant, log_gaps * slope, log_gaps**2 * (slope / 4)], axis=1)
+        own = [] if self.trust == 1 else [~log_gaps.any(1, keepdims=True)]
+        return np.concatenate([constant, log_gaps * slope, log_gaps**2 * (slope / 4), *own], axis=1)
 
     def curve_variance(self, log_gaps: Array) -> Array:
-        squared = log_gaps**2
-        return self.offset + self._slope_variance * (squared + squared**2 / 16).sum(1)
+        return np.square(self._curve(log_gaps)).sum(1)
 
 
 def _distinct(log_gaps: Array) -> tuple[Array, Array]:

@@ -7,6 +7,7 @@ With K the n x n covariance at theta and w = K^-1 y, the slope of minus the log 
 from __future__ import annotations
 
 import logging
+from functools import partial
 
 import numpy as np
 from scipy.linalg import lapack
@@ -31,21 +32,23 @@ def neg_log_posterior(theta: Array, covariance: Covariance, points: Points, y: A
     return float(value), 0.5 * pullback(sensitivity) + z / covariance.prior.sd
 
 
+def log_evidence(covariance: Covariance, theta: Array, points: Points, y: Array) -> float:
+    """The log marginal likelihood, up to a constant."""
+    factor = cholesky(covariance.gram(theta, points)[0])
+    white, _ = lapack.dtrtrs(factor, y, lower=True)
+    return float(-0.5 * white @ white - np.log(factor.diagonal()).sum())
+
+
 def fit(covariance: Covariance, points: Points, y: Array, start: Array | None = None) -> Array:
     """The most probable theta near `start`, or near the prior's mean."""
-    prior, steps = (
-        covariance.prior,
-        covariance.config.cold_fit_steps if start is None else covariance.config.warm_fit_steps,
-    )
-    found = minimize(
-        neg_log_posterior,
-        prior.mean if start is None else start,
-        args=(covariance, points, y),
-        jac=True,
-        method="L-BFGS-B",
-        bounds=Bounds(prior.low, prior.high),
-        options={"maxfun": steps, "maxiter": steps, "ftol": 1e-4, "gtol": 0.05},
-    )
+    prior, config = covariance.prior, covariance.config
+    starts, steps = ([prior.mean], config.cold_fit_steps) if start is None else ([start], config.warm_fit_steps)
+    if start is None and len(y) > 2 * len(prior.mean):
+        starts.append(prior.mean - prior.sd)  # many results in a small region have a mode that calls them all noise
+    options = {"maxfun": steps, "maxiter": steps, "ftol": 1e-4, "gtol": 0.05}
+    descend = partial(minimize, neg_log_posterior, args=(covariance, points, y), jac=True, method="L-BFGS-B")
+    ends = [descend(each, bounds=Bounds(prior.low, prior.high), options=options) for each in starts]
+    found = min(ends, key=lambda end: end.fun)
     if np.isfinite(found.fun):
         return found.x
     logging.getLogger(__name__).warning(

@@ -76,10 +76,10 @@ SHAPES = {"matern52": matern52, "se": squared_exponential}
 class SpaceKernel:
     """A stationary kernel with a length-scale a parameter. theta: log length-scales, then log amplitude.
 
-    It sees only the parameters in `names`, if given. With `trend`, a last hyper-parameter scales an additive,
-    quadratic trend, which lets a few results say something about the whole space. With `choice_counts`, parameters that
-    offer the same choices add one more input, which counts how often each is taken: an operation that helps in one
-    layer tends to help in the next.
+    It sees only the parameters in `names`, if given. With `trend`, a last hyper-parameter scales an additive trend, a
+    slope and a few cosines in each parameter, which lets a few results say something about the whole space. With
+    `choice_counts`, parameters that offer the same choices add one more input, which counts how often each is taken:
+    an operation that helps in one layer tends to help in the next.
     """
 
     def __init__(
@@ -102,9 +102,11 @@ class SpaceKernel:
         counted = [np.full(group.shape[1], len(columns) + k) for k, group in enumerate(self._shared)]
         self.owner = np.concatenate([np.searchsorted(columns, owners), *counted])  # each feature's place in theta
         self._numbers = int((~space.categorical[owners]).sum())  # these features come first
-        self._trend_owner = np.concatenate([self.owner, self.owner[: self._numbers]])
+        self._trend_owner = np.concatenate([self.owner, *[self.owner[: self._numbers]] * len(config.trend_waves)])
+        self._waves = config.trend_waves
         # Distances grow with the root of the dimension, and so must the length-scales that we expect.
-        prior = config.length_scale._replace(median=config.length_scale.median * math.sqrt(max(len(columns), 1)))
+        prior = config.length_scale_with_trend if trend else config.length_scale
+        prior = prior._replace(median=prior.median * math.sqrt(max(len(columns), 1)))
         scales = Prior.log_normal(*prior, len(columns))
         scales.mean[space.categorical[columns]] += math.log(config.choice_length_factor)
         counts = Prior.log_normal(*config.choice_count_scale, len(self._shared))
@@ -116,7 +118,11 @@ class SpaceKernel:
         parts = [features if self._kept is None else features[:, self._kept]]
         parts += [features[:, group].sum(1) / math.sqrt(len(group)) for group in self._shared]
         if self.trend:
-            parts.append(3.0 * parts[0][:, : self._numbers] ** 2 - 0.25)
+            wave = np.cos(math.pi * (parts[0][:, : self._numbers] + 0.5))
+            previous, twice_first = np.ones_like(wave), 2 * wave
+            for height in self._waves:  # Chebyshev's recurrence, which is faster than a cosine for each
+                parts.append(height * wave)
+                previous, wave = wave, twice_first * wave - previous
         return np.concatenate(parts, axis=1)
 
     def _scaled(self, theta: Array, a: Array) -> Array:

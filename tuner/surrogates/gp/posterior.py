@@ -42,6 +42,7 @@ class GP(Posterior):
     """A zero-mean GP conditioned on `y` at `points`. Predictions are of the function, without noise."""
 
     groups: list[list[int]] | None = None  # of an additive kernel
+    doubt = 0.0  # the chance that cheap results don't foretell full ones, if it was weighed
 
     def __init__(self, covariance: Covariance, theta: Array, points: Points, y: Array) -> None:
         self.covariance, self.theta, self.points = covariance, theta, points
@@ -56,7 +57,7 @@ class GP(Posterior):
 
     @property
     def hyperparameters(self) -> Hyperparameters:
-        return Hyperparameters(self.theta.tolist(), self.groups)
+        return Hyperparameters(self.theta.tolist(), self.groups, self.covariance.trust, self.doubt)
 
     @property
     def axes(self) -> int:
@@ -123,7 +124,10 @@ class GP(Posterior):
         return self.covariance.matrix(self.theta, first, second) - explained
 
     def look_ahead(self, rows: Array, log_gaps: Array) -> tuple[Array, Array, Array]:
-        """Exact: the move is |cov(top, low)| / sqrt(var(low) + noise), as in the knowledge gradient."""
+        """Exact: the move is |cov(top, low)| / sqrt(var(low) + noise), as in the knowledge gradient.
+
+        An untried row's nugget is left out of it, or near copies of the best trial would always promise a new gain.
+        """
         covariance, points, log_gaps = self.covariance, self.covariance.points(rows), np.atleast_2d(log_gaps)
         correlation, curve = self._towards(log_gaps)
         between = covariance.between_settings(self.theta, points, self.points)
@@ -133,7 +137,9 @@ class GP(Posterior):
         within = covariance.within_settings(self.theta, points)
         variance_top = within + curve[0, -1] - np.einsum("ij,ij->i", top, top)
         variance_low = within + covariance.curve_variance(log_gaps) - np.einsum("ij,ij->i", low, low)
-        shared = within * correlation[1:, -1] + curve[1:, -1] - np.einsum("ij,ij->i", top, low)
+        is_untried = ~(points.identity[:, None] == self.points.identity).any(1)
+        shared = (within - covariance.nugget(self.theta) * is_untried) * correlation[1:, -1]
+        shared += curve[1:, -1] - np.einsum("ij,ij->i", top, low)
         move = np.abs(shared) / np.sqrt(np.maximum(variance_low, 0.0) + self.noise)
         return mean, np.sqrt(np.maximum(variance_top, MIN_VARIANCE)), np.maximum(move, MIN_VARIANCE)
 

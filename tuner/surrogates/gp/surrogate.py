@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from tuner.history.state import Hyperparameters
-from tuner.space import Space
+from tuner.space import Array, Space
 from tuner.surrogates.gp.additive import AdditiveKernel, Groups, families, learn_groups
 from tuner.surrogates.gp.covariance import Covariance
-from tuner.surrogates.gp.fit import fit
+from tuner.surrogates.gp.fit import fit, log_evidence
 from tuner.surrogates.gp.kernels import Kernel, SpaceKernel
 from tuner.surrogates.gp.posterior import GP
 from tuner.surrogates.interface import Data, Surrogate
@@ -23,28 +24,48 @@ class GPSurrogate(Surrogate):
 
     Args:
         kernel: "matern52" or "se". A domain with a kernel of its own keeps that, and ignores the next two as well.
-        trend: Add a quadratic trend in each parameter.
+        trend: Add a smooth trend in each parameter.
         choice_counts: Add an input for parameters with the same choices: how often each is taken.
+        learns_trust: At each refit, weigh whether cheap results foretell full ones, say nothing, or say the opposite.
     """
 
     kernel: str = "matern52"
     trend: bool = False
     choice_counts: bool = False
+    learns_trust: bool = True
 
     def make_kernel(self, data: Data) -> Kernel:
         space: Any = data.domain
         return space.kernel() or SpaceKernel(space, self.kernel, None, self.trend, self.choice_counts, data.config)
 
-    def _covariance(self, data: Data) -> Covariance:
-        if (key := (self, data.log_gaps.shape[1], data.is_constraint)) not in data.cache:
-            data.cache[key] = _over_fidelities(self.make_kernel(data), data)
+    def _covariance(self, data: Data, trust: int = 1) -> Covariance:
+        if (key := (self, data.log_gaps.shape[1], data.is_constraint, trust)) not in data.cache:
+            kernel = self.make_kernel(data) if trust == 1 else self._covariance(data).kernel
+            data.cache[key] = _over_fidelities(kernel, data, trust)
         return data.cache[key]
 
     def can_use(self, data: Data, previous: Hyperparameters) -> bool:
         return len(previous.theta) == len(self._covariance(data).prior.mean)
 
     def fit(self, data: Data, previous: Hyperparameters | None = None, refit: bool = True) -> GP:
-        return _fitted(self._covariance(data), data, previous, refit)
+        trust, doubt = (previous.trust, previous.doubt) if previous else (1, 0.0)
+        is_cheap = data.log_gaps.any(1)
+        if refit and self.learns_trust and not data.is_constraint and is_cheap.any() and not is_cheap.all():
+            previous = previous or _fitted(self._covariance(data), data, None, refit).hyperparameters
+            trust, doubt = self._weigh_trust(data, np.array(previous.theta))
+        gp = _fitted(self._covariance(data, trust), data, previous, refit)
+        gp.doubt = doubt
+        return gp
+
+    def _weigh_trust(self, data: Data, theta: Array) -> tuple[int, float]:
+        """The most probable trust, and the chance that it is not 1. One full result can only raise a doubt."""
+        points = self._covariance(data).points(data.rows, data.log_gaps)
+        odds = {1: 1.0, 0: data.config.unrelated_odds, -1: data.config.reversed_odds}
+        odds = {trust: each for trust, each in odds.items() if each}
+        evidence = [log_evidence(self._covariance(data, trust), theta, points, data.y) for trust in odds]
+        chances = softmax(evidence + np.log(list(odds.values())))
+        has_order = (~data.log_gaps.any(1)).sum() > 1
+        return list(odds)[chances.argmax()] if has_order else 1, float(chances[1:].sum())
 
 
 @dataclass(frozen=True)
@@ -81,8 +102,8 @@ class AdditiveGP(Surrogate):
         return self.fit(data, Hyperparameters(gp.theta.tolist(), groups), refit=False)
 
 
-def _over_fidelities(kernel: Kernel, data: Data) -> Covariance:
-    return Covariance(kernel, data.log_gaps.shape[1], data.config, data.is_constraint)
+def _over_fidelities(kernel: Kernel, data: Data, trust: int = 1) -> Covariance:
+    return Covariance(kernel, data.log_gaps.shape[1], data.config, data.is_constraint, trust)
 
 
 def _fitted(covariance: Covariance, data: Data, previous: Hyperparameters | None, refit: bool) -> GP:
