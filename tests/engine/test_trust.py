@@ -68,14 +68,15 @@ def test_runs_that_end_by_themselves_far_below_the_top_are_still_stopped_early()
 
 
 @pytest.mark.parametrize("trust", [1, 0, -1])
-def test_the_evidence_is_the_gaussian_density(trust):
+def test_the_evidence_is_the_gaussian_density_at_its_best_scale(trust):
     space, rng = Space(SQUARE), np.random.default_rng(0)
     covariance = Covariance(SpaceKernel(space, trend=True), 1, trust=trust)
     points, y = covariance.points(space.sample(rng, 12), rng.choice([0.0, 1.0, 3.0], (12, 1))), rng.normal(size=12)
     theta = covariance.prior.mean
     matrix = covariance.matrix(theta, points, points) + covariance.noise(theta) * np.eye(12)
-    expected = multivariate_normal(cov=matrix).logpdf(y) + 6 * math.log(2 * math.pi)
-    assert log_evidence(covariance, theta, points, y) == pytest.approx(expected)
+    best = max(multivariate_normal(cov=scale * matrix).logpdf(y) for scale in np.geomspace(0.1, 1e3, 400))
+    constant = 6 * math.log(2 * math.pi * math.e / 12)
+    assert log_evidence(covariance, theta, points, y) == pytest.approx(best + constant, abs=1e-3)
 
 
 @pytest.mark.parametrize("trust", [1, 0, -1])

@@ -33,10 +33,10 @@ def neg_log_posterior(theta: Array, covariance: Covariance, points: Points, y: A
 
 
 def log_evidence(covariance: Covariance, theta: Array, points: Points, y: Array) -> float:
-    """The log marginal likelihood, up to a constant."""
+    """The log marginal likelihood at the best overall scale, up to a constant. So `theta` may be another model's."""
     factor = cholesky(covariance.gram(theta, points)[0])
     white, _ = lapack.dtrtrs(factor, y, lower=True)
-    return float(-0.5 * white @ white - np.log(factor.diagonal()).sum())
+    return float(-0.5 * len(y) * np.log(white @ white + 1e-12) - np.log(factor.diagonal()).sum())
 
 
 def fit(covariance: Covariance, points: Points, y: Array, start: Array | None = None) -> Array:
