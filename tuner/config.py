@@ -33,6 +33,7 @@ class Config:
 
     # All surrogates
     max_observations: int = 320  # in one model, which bounds the time of a suggestion however long the history
+    max_limit_observations: int = 128  # in the model of a limit, which need be sharp only at its edge
     refit_growth: float = 0.2  # hyper-parameters barely move until the data have grown by about this share
     warp_shifts: tuple[float, ...] = (0.15, 0.6, 2.5, 25.0)  # from nearly a logarithm to nearly a straight line
     first_warp_shift: float = 2.5  # a sharper warp makes small gaps between the best results look important
@@ -115,6 +116,7 @@ class Config:
     rounds: int = 3  # more of this or the next two did not lower regret
     elites: int = 4
     children: int = 80
+    cheap_search: float = 0.5  # the share of all that, where trials start cheap: they are many, and each matters less
 
     # Rungs, promotion and the end of the budget
     rung_ratio: float = 3.0  # between the levels of a plain axis: restarts on the way up then add half a training

@@ -149,11 +149,11 @@ class Architectures(Domain):
         return self._rows([self._random(rng) for _ in range(n)])
 
     def initial(self, taken: Array, search: Search) -> Params | None:
-        rng, admit, fixed, _ = search
+        rng, admit, fixed, *_ = search
         return self.first_admitted(self._starts(), admit, fixed) or self.draw(rng, admit, fixed)
 
     def maximize(self, score: Score, seeds: Array, search: Search) -> Params | None:
-        rng, admit, fixed, _ = search
+        rng, admit, fixed, *_ = search
         if not (self.space.local and len(seeds)):
             drawn = [self._random(rng) for _ in range(_RANDOM_SEEDS)]
             return self.evolved(score, rng, drawn + self.tried(seeds), admit, fixed, self.mutants, rank_weights)

@@ -97,3 +97,13 @@ def test_the_expected_score_sheds_the_winners_luck_and_its_interval_covers():
     assert abs(np.mean(truths - means)) < 0.6 * noise
     covered = stats.norm.cdf(highs, truths, noise) - stats.norm.cdf(lows, truths, noise)
     assert 0.85 < covered.mean() < 0.99
+
+
+@pytest.mark.parametrize(("early", "is_known"), [(0.5, True), (0.6, False)])
+def test_a_tie_at_the_last_step_is_not_taken_for_an_exact_repeat_if_the_curves_differ(early, is_known):
+    study = Study(LINE, minimize="error", fidelity={"steps": Fidelity(1, 2, resumable=True)})
+    for first in (0.5, early):
+        job = study.begin({"x": 0.5})
+        study.record(job, 1, first), study.record(job, 2, 0.02)
+        study.tell(job)
+    assert (study.best.expected["error"].high == 0.02) == is_known

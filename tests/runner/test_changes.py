@@ -25,7 +25,9 @@ def score(trial, x, target):
 
 def search(store, target, trials=8, **options):
     function = functools.partial(score, target=target)
-    return tuner.tune(space=X, minimize="loss", repeats=False)(function).run(trials=trials, store=store, seed=0, **options)
+    return tuner.tune(space=X, minimize="loss", repeats=False)(function).run(
+        trials=trials, store=store, seed=0, **options
+    )
 
 
 def jobs(result):

@@ -108,9 +108,14 @@ class Context:
         return Search(self.rng, admit or self.admit, self.fixed, self.config)
 
     def maximize(
-        self, score: Score, admit: Admit | None = None, seeds: Array | None = None, rounds: int = REFINE_ROUNDS
+        self,
+        score: Score,
+        admit: Admit | None = None,
+        seeds: Array | None = None,
+        rounds: int = REFINE_ROUNDS,
+        effort: float = 1.0,
     ) -> Params | None:
-        """The admitted configuration of highest score."""
-        domain, search = self.problem.domain, self.search(admit)
+        """The admitted configuration of highest score. `effort` scales the size of the search."""
+        domain, search = self.problem.domain, self.search(admit)._replace(effort=effort)
         found = domain.maximize(score, self.seeds() if seeds is None else seeds, search)
         return found and domain.refine(score, found, rounds, search)

@@ -163,9 +163,9 @@ def best_new(look_ahead: LookAhead) -> NewTrial:
     context = look_ahead.context
     if context.best_new is None:
         spacing, rung = log_spacing(context), entry_rung(context)
-        seeds = look_ahead.incumbents.seeds()
+        seeds, effort = look_ahead.incumbents.seeds(), context.config.cheap_search if rung < context.rungs.top else 1.0
         params = context.maximize(
-            lambda rows: look_ahead.rate_of_new(rows, rung) + spacing(rows), seeds=seeds, rounds=0
+            lambda rows: look_ahead.rate_of_new(rows, rung) + spacing(rows), seeds=seeds, rounds=0, effort=effort
         )
         context.best_new = NewTrial(
             params, look_ahead.enter(params) if params and look_ahead.uses_cheap_rungs else -math.inf

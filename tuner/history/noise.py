@@ -32,13 +32,22 @@ class Noise(NamedTuple):
 
     @classmethod
     def of(cls, history: History, metric: str) -> Noise | None:
+        """None while it is unknown."""
         groups = [each for trial in history.repeated.values() if len(each := scores(history, trial, metric)) > 1]
         if not groups:
             return None
         changes = [[score - group[0] for score in group] for group in groups]  # exactly 0 for equal scores
         repeats = sum(len(each) - 1 for each in changes)
         squares = sum((change - fmean(each)) ** 2 for each in changes for change in each)
+        # A count of mistakes ties by chance about one time in six, but hardly along a whole curve.
+        if not squares and repeats == 1 and any(_curves_differ(history, t, metric) for t in history.repeated.values()):
+            return None
         return cls(math.sqrt(squares / repeats), repeats, sum(map(sum, changes)) / repeats)
+
+
+def _curves_differ(history: History, trial: Setting, metric: str) -> bool:
+    first, second = ({step: each.get(metric) for step, each in job.curve} for job in history.complete(trial)[:2])
+    return any(is_number(first[step]) and first[step] != second[step] for step in first.keys() & second.keys())
 
 
 def scores(history: History, trial: Setting, metric: str) -> list[float]:

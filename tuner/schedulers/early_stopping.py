@@ -54,8 +54,6 @@ class EarlyStopping(Scheduler):
                 context.state.audits = [*context.state.audits, index]
                 return context.job(history.settings[index].params)
             trials = look_ahead.contenders(context.config.contenders)
-            if trials and not last_resort:
-                best_new(look_ahead)  # it sets the entry rung, whatever is chosen
             if best := trials and _worth_promoting(look_ahead, look_ahead.promotions(trials), last_resort):
                 params = history.settings[best.of.trial].params
                 return Suggestion(params, context.problem.main, context.rungs.target(best.rung))
@@ -98,7 +96,9 @@ def _worth_promoting(look_ahead: LookAhead, promotions: list[Promotion], last_re
             return best if best.improvement > enough else likeliest
     if last_resort:
         return None
-    if best.rate >= _opportunity_cost(look_ahead):
+    context = look_ahead.context
+    last = None if context.judged else context.state.opportunity_cost  # it often saves the search for a new trial
+    if (last and best.rate >= last.log_rate) or best.rate >= _opportunity_cost(look_ahead):
         return best
     ahead = [each for each in in_time if _is_ahead(look_ahead, each.of)]
     return max(ahead, key=lambda each: each.rate, default=None)
@@ -127,4 +127,4 @@ def _opportunity_cost(look_ahead: LookAhead) -> float:
     job, known = look_ahead.context.judged, look_ahead.context.state.opportunity_cost
     if job and known and known.trials >= job.setting:
         return known.log_rate
-    return best_new(LookAhead(look_ahead.incumbents)).rate
+    return best_new(LookAhead(look_ahead.incumbents) if job else look_ahead).rate

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
@@ -28,6 +29,10 @@ class Search(NamedTuple):
     admit: Admit
     fixed: Mapping[str, Any]  # values that are not its to choose
     config: Config = DEFAULT
+    effort: float = 1.0
+
+    def scaled(self, count: int) -> int:
+        return math.ceil(self.effort * count)
 
 
 def squared_distances(a: Array, b: Array) -> Array:

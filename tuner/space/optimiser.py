@@ -32,17 +32,17 @@ def evolve(
     """
     config = search.config
     if len(seeds):
-        parents = seeds[(len(seeds) * search.rng.random(config.local_candidates) ** 2).astype(int)]
+        parents = seeds[(len(seeds) * search.rng.random(search.scaled(config.local_candidates)) ** 2).astype(int)]
         rows = np.vstack([rows, mutate(parents, config.first_step)])
     values, line = score(rows), rows[:0]
-    for round_ in range(config.rounds):
+    for round_ in range(search.scaled(config.rounds)):
         if not (elites := _best_distinct(rows, values, is_allowed, config.elites)):
             break
         best = rows[elites[0]]
         columns = np.flatnonzero(free & ~np.isnan(best))
         probes = np.repeat(best[None], len(columns), 0)
         probes[np.arange(len(columns)), columns] += 1e-5
-        parents = rows[np.array(elites)[np.arange(config.children) % len(elites)]]
+        parents = rows[np.array(elites)[np.arange(search.scaled(config.children)) % len(elites)]]
         fresh = np.vstack([line, mutate(parents, config.later_step * 0.5**round_)])
         scored = score(np.vstack([fresh, probes]))
         line = _along_gradient(best, columns, scored[len(fresh) :], values[elites[0]])

@@ -222,7 +222,7 @@ class Space(Domain):
 
     def initial(self, taken: Array, search: Search) -> Params | None:
         """Near the middle first, and then away from what is taken."""
-        rng, admit, fixed, config = search
+        rng, admit, fixed, config, _ = search
         points = rng.random((config.design_candidates, self.width))
         spread = min(config.first_spread + config.spread_growth * len(taken), config.widest_spread)
         rows = self.from_unit(np.where(self.categorical, points, round(0.5 - spread / 2, 9) + spread * points), fixed)
@@ -231,11 +231,11 @@ class Space(Domain):
         return self.first_admitted(rows, admit, fixed) or self.draw(rng, admit, fixed)
 
     def maximize(self, score: Score, seeds: Array, search: Search) -> Params | None:
-        rng, admit, fixed, config = search
+        rng, admit, fixed, config, _ = search
         free = self.continuous & np.array([name not in fixed for name in self.names])
         ranked = optimiser.evolve(
             score,
-            self.sample(rng, config.uniform_candidates, fixed),
+            self.sample(rng, search.scaled(config.uniform_candidates), fixed),
             seeds,
             lambda parents, step: self.mutate(parents, rng, step, fixed),
             lambda row: self.where is None or self.allows(self.decode(row, fixed)),

@@ -95,7 +95,8 @@ class Models:
         outcomes = self.history.outcomes
 
         def build() -> Model:
-            model = self._warped("failure", len(outcomes), self._subset(outcomes, -outcomes.values), 1, 0)
+            some = _subset(outcomes, -outcomes.values, self.config.max_observations)
+            model = self._warped("failure", len(outcomes), some, 1, 0)
             return replace(model, limit=float(model.warp(np.array([0.0, 1.0])).mean()))
 
         return self._cached("failure", len(outcomes), build) if self.history.failures else None
@@ -140,15 +141,15 @@ class Models:
         return Data(self.problem.domain, rows, log_gaps, y, is_constraint, self.config, self.cache)
 
     def _is_due(self, name: str, count: int) -> bool:
-        """Full results are counted apart, since among many cheap ones a few may overturn the fit."""
+        """An objective's full results are counted apart, since a few may overturn its trust in many cheap ones."""
 
         def has_grown(now: int, then: int) -> bool:
             return now >= then + max(1, int(self.config.refit_growth * min(then, 2 * self.config.max_observations)))
 
-        last = self.state.fits.get(name)
-        return self.may_refit and (
-            has_grown(count, last.count) or has_grown(self.history.completed, last.completed) if last else count > 0
-        )
+        if not self.may_refit or (last := self.state.fits.get(name)) is None:
+            return self.may_refit and count > 0
+        is_objective = name.removeprefix("metric ") in self.problem.objectives
+        return has_grown(count, last.count) or (is_objective and has_grown(self.history.completed, last.completed))
 
     def _shift(self, name: str) -> float:
         return self.state.fits[name].warp_shift if name in self.state.fits else self.config.first_warp_shift
@@ -168,8 +169,9 @@ class Models:
         sign = problem.objectives.get(metric) or (constraint.sign if constraint else 1)
         limit, values = sign * constraint.value if constraint else None, sign * observed.values
         is_constraint = metric not in problem.objectives
-        best = self.history.pareto_set()[: self.config.max_observations // 8]
-        some = self._subset(observed, np.abs(values - (limit or 0)) if is_constraint else values, best)
+        most = self.config.max_limit_observations if is_constraint else self.config.max_observations
+        best = self.history.pareto_set()[: most // 8]
+        some = _subset(observed, np.abs(values - (limit or 0)) if is_constraint else values, most, best)
         axes = len(problem.axes) if problem.task_of[metric] == problem.main else 0
         return self._warped(name, len(observed), some, sign, axes, limit, is_constraint)
 
@@ -197,15 +199,16 @@ class Models:
             posterior = self.surrogate.fit(replace(data, y=warp(values)), fit.hyperparameters, refit=False)
         return Model(posterior, warp, trials, None if limit is None else float(warp(np.array(limit))))
 
-    def _subset(self, observed: Observations, scores: Array, needed: Any = ()) -> Observations:
-        """If there are too many: those of the `needed` trials, the best, the latest, and an even spread of the rest."""
-        most, third = self.config.max_observations, self.config.max_observations // 3
-        if len(observed) <= most:
-            return observed
-        chosen = np.isin(observed.trials, needed)
-        chosen &= chosen[::-1].cumsum()[::-1] <= third // 2
-        chosen[np.argpartition(scores, third)[:third]] = True
-        chosen[-third:] = True
-        others = np.flatnonzero(~chosen)
-        chosen[others[np.linspace(0, len(others) - 1, most - chosen.sum()).astype(int)]] = True
-        return observed[chosen]
+
+def _subset(observed: Observations, scores: Array, most: int, needed: Any = ()) -> Observations:
+    """If there are too many: those of the `needed` trials, the best, the latest, and an even spread of the rest."""
+    third = most // 3
+    if len(observed) <= most:
+        return observed
+    chosen = np.isin(observed.trials, needed)
+    chosen &= chosen[::-1].cumsum()[::-1] <= third // 2
+    chosen[np.argpartition(scores, third)[:third]] = True
+    chosen[-third:] = True
+    others = np.flatnonzero(~chosen)
+    chosen[others[np.linspace(0, len(others) - 1, most - chosen.sum()).astype(int)]] = True
+    return observed[chosen]
