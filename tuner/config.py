@@ -32,7 +32,7 @@ class Config:
     misses_before_steering: int = 4  # rejections or failures that it takes to model where they happen
 
     # All surrogates
-    max_observations: int = 320  # in one model, which bounds the time of a suggestion however long the history
+    max_observations: int = 256  # in one model, which bounds the time of a suggestion however long the history
     max_limit_observations: int = 128  # in the model of a limit, which need be sharp only at its edge
     refit_growth: float = 0.2  # hyper-parameters barely move until the data have grown by about this share
     warp_shifts: tuple[float, ...] = (0.15, 0.6, 2.5, 25.0)  # from nearly a logarithm to nearly a straight line
@@ -63,6 +63,7 @@ class Config:
     # Trust in cheap results
     unrelated_odds: float = 0.03  # that they say nothing of full results, against their saying much, before evidence
     reversed_odds: float = 0.02  # that they say the opposite
+    doubt_to_refit: float = 1e-3  # while the chance of either is above this, new full results bring a refit forward
     audit_among: float = 0.2  # the share of trials, worst first, of which one may be finished to find out
     trusted_share: float = 0.1  # of the steps; a rung below it is used only while it agrees with the first one above
     agreement_needed: float = 0.83  # the share of pairs of jobs that the two rungs put in the same order
@@ -129,7 +130,7 @@ class Config:
     worth_finishing: float = 0.01  # expected improvement
     closing_margin: float = 1.6  # the best trial is finished once the budget covers that fewer times than this
     kept_per_rung: int = 6  # checkpoints of paused trials; the model seldom prefers one that is ranked lower
-    runners_up: int = 2  # further checkpoints: a winner that is measured again may turn out to break its limit
+    runners_up: int = 2  # further checkpoints: a winner that is repeated may fall behind, or break its limit
     max_rejected_in_a_row: int = 150  # a limit that the search misses this often is taken to be impossible
     max_waiting: int = 8  # trials screened ahead of training; more would be chosen on stale results
     rerun_patience: int = 2  # after a change of code, old runners-up that must fail to beat a rerun leader

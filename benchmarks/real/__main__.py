@@ -18,14 +18,12 @@ from benchmarks.real.tasks import TASKS
 
 def ours(name: str, seconds: float, workers: int, seed: int, folder: Path) -> tuple[float, int]:
     task = TASKS[name]
-    fidelity = {
-        "rows": tuner.Fidelity(task.rows // 9, task.rows),
-        "steps": tuner.Fidelity(1, task.steps, resumable=True),
-    }
+    fidelity = {"rows": tuner.Fidelity(task.rows // 9, task.rows)} if task.rows else {}
+    fidelity["steps"] = tuner.Fidelity(1, task.steps, resumable=True)
     limits = {"latency_ms": tuner.AtMost(task.limit_ms)} if task.latency else None
 
     @tuner.tune(task.space, fidelity=fidelity, minimize="error", constraints=limits)
-    def train(trial, rows, steps, **params):
+    def train(trial, steps, rows=None, **params):
         run = task.start(params, rows, steps)
         if run.kept:
             trial.keep(**run.kept)
@@ -40,7 +38,12 @@ def ours(name: str, seconds: float, workers: int, seed: int, folder: Path) -> tu
     return result.best.metrics["test"] if result.best else np.nan, len(result.trials)
 
 
-CONTENDERS = {"tuner": ours, "tpe-hyperband": partial(theirs, "TPE"), "gp": partial(theirs, "GP")}
+CONTENDERS = {
+    "tuner": ours,
+    "tpe-hyperband": partial(theirs, "TPE", "hyperband"),
+    "tpe-median": partial(theirs, "TPE", "median"),
+    "gp": partial(theirs, "GP", None),
+}
 
 
 def main() -> None:

@@ -39,16 +39,20 @@ def optuna_study(folder: Path, **options):
     return optuna.create_study(study_name="real", storage=storage, load_if_exists=True, **options)
 
 
-def optuna_worker(name: str, sampler: str, seed: int, folder: Path) -> None:
+def optuna_worker(name: str, sampler: str, pruner: str | None, seed: int, folder: Path) -> None:
     warnings.simplefilter("ignore")
     task, chosen = TASKS[name], getattr(optuna.samplers, f"{sampler}Sampler")(seed=seed)
-    study = optuna_study(folder, sampler=chosen, pruner=optuna.pruners.HyperbandPruner(1, task.steps))
-    study.optimize(partial(objective, task, sampler == "TPE"))
+    pruners = {"hyperband": optuna.pruners.HyperbandPruner(1, task.steps), "median": optuna.pruners.MedianPruner()}
+    study = optuna_study(folder, sampler=chosen, pruner=pruners.get(pruner))
+    study.optimize(partial(objective, task, pruner is not None))
 
 
-def theirs(sampler: str, name: str, seconds: float, workers: int, seed: int, folder: Path) -> tuple[float, int]:
+def theirs(
+    sampler: str, pruner: str | None, name: str, seconds: float, workers: int, seed: int, folder: Path
+) -> tuple[float, int]:
     study, spawn = optuna_study(folder), multiprocessing.get_context("spawn")
-    crew = [spawn.Process(target=optuna_worker, args=(name, sampler, 100 * seed + k, folder)) for k in range(workers)]
+    work = partial(optuna_worker, name, sampler, pruner)
+    crew = [spawn.Process(target=work, args=(100 * seed + k, folder)) for k in range(workers)]
     for worker in crew:
         worker.start()
     time.sleep(seconds)

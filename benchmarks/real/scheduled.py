@@ -6,13 +6,16 @@ from pydoc_data.topics import topics
 
 import numpy as np
 import torch
+from scipy.sparse import csr_array
 from torch import nn
 
+from benchmarks.arena.problems import DATA
 from benchmarks.real.tasks import cifar_data, cnn
 
 CONTEXT, WIDTH, HEADS, CHARACTERS = 32, 48, 2, 128
 SEQUENCES_A_STEP, IMAGES_A_STEP = 384, 768
 VALID_SEQUENCES, VALID_IMAGES = 96, 750
+WORDS, POSTS_A_STEP = 2_000, 512
 
 
 class ScheduledRun:
@@ -85,3 +88,23 @@ def convolutional(params: dict, steps: int) -> ScheduledRun:
     optimizer = torch.optim.SGD(model.parameters(), params["lr"], 0.9, weight_decay=params["decay"], nesterov=True)
     data = data | {"valid": tuple(part[:VALID_IMAGES] for part in data["valid"])}
     return ScheduledRun(model, optimizer, data, params, IMAGES_A_STEP, steps)
+
+
+@cache
+def posts_data() -> dict:
+    """20 Newsgroups, as the commonest words. It has few enough posts to overfit."""
+    table = np.load(DATA / "newsgroups" / "counts.npz")
+    counts = csr_array((table["data"], table["indices"], table["indptr"]), table["shape"])
+    parts = np.split(np.random.default_rng(0).permutation(counts.shape[0])[:6_000], [1_000, 3_000])
+    counts = counts[:, np.argsort(-(counts > 0).sum(0), kind="stable")[:WORDS]]
+    return {
+        name: (torch.tensor(counts[part].toarray()).float().log1p(), torch.tensor(table["y"][part]).long())
+        for name, part in zip(("valid", "test", "train"), parts)
+    }
+
+
+def bag_of_words(params: dict, steps: int) -> ScheduledRun:
+    width = params["width"]
+    model = nn.Sequential(nn.Linear(WORDS, width), nn.ReLU(), nn.Dropout(params["dropout"]), nn.Linear(width, 20))
+    optimizer = torch.optim.AdamW(model.parameters(), params["lr"], weight_decay=params["decay"], fused=True)
+    return ScheduledRun(model, optimizer, posts_data(), params, POSTS_A_STEP, steps)

@@ -176,6 +176,13 @@ CONVOLUTIONAL = {
     "dropout": tuner.Float(0, 0.7),
     "width": tuner.Int(8, 24, log=True),
 }
+BAG_OF_WORDS = {
+    **OPTIMISER,
+    "decay": tuner.Float(1e-3, 30.0, log=True),
+    "batch": tuner.Int(16, 128, log=True),
+    "warmup": tuner.Float(0, 0.5),
+    "width": tuner.Int(16, 128, log=True),
+}
 TASKS = {
     "fashion-limit": Task(MLP, start_mlp, 27_000, 9, mlp_latency, 0.2),
     "fashion": Task(MLP, start_mlp, 27_000, 9),
@@ -183,5 +190,6 @@ TASKS = {
     "protein": Task(TREES, BoostingRun, 36_000, 9),
     "transformer": Task(TRANSFORMER, partial(start_scheduled, "transformer"), None, 20),
     "cnn": Task(CONVOLUTIONAL, partial(start_scheduled, "convolutional"), None, 20),
+    "text": Task(BAG_OF_WORDS, partial(start_scheduled, "bag_of_words"), None, 20),
     "trees": Task(TREES, start_trees, None, 20),
 }

@@ -107,3 +107,18 @@ def test_a_tie_at_the_last_step_is_not_taken_for_an_exact_repeat_if_the_curves_d
         study.record(job, 1, first), study.record(job, 2, 0.02)
         study.tell(job)
     assert (study.best.expected["error"].high == 0.02) == is_known
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+@pytest.mark.parametrize("seed", range(4))
+def test_whoever_the_repeats_make_best_still_has_a_checkpoint(seed, workers):
+    method = tuner.methods.Auto(config=tuner.Config(repeat_share=0.5))
+    study, rng = Study(LINE, minimize="loss", method=method, seed=seed), np.random.default_rng(seed)
+    on_disk, running = set(), []
+    while running := running + [job for _ in range(workers - len(running)) if (job := study.poll(trials=30))]:
+        job = running.pop(rng.integers(len(running)))
+        study.tell(job, rng.standard_normal(), cost=1)  # all luck, so leaders keep falling
+        on_disk = (on_disk | {job.run}) & study.runs_to_keep()
+        assert study.best.run in on_disk and len(on_disk) <= 3
+    luckiest = min(study.history.finished[:30], key=lambda job: job.metrics["loss"])
+    assert len(repeats(study)) > 5 and study.best.metrics["loss"] > luckiest.metrics["loss"]

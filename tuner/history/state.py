@@ -72,6 +72,7 @@ class State:
     audits: list[int] = field(default_factory=list)  # trials that were finished to check the cheap results
     retained: list[int] | None = None  # the paused trials that have a checkpoint; None for all
     retained_after: int = 0  # how many jobs had finished when `retained` was last updated
+    finalists: list[int] = field(default_factory=list)  # complete trials whose checkpoints stay, for repeats' sake
     lipschitz: Lipschitz | None = None
     optima: list[Optima] = field(default_factory=list)
     confirmation: Confirmation | None = None
@@ -88,7 +89,7 @@ class State:
     def from_json(cls, stored: Mapping[str, Any]) -> State:
         if "version" not in stored:
             return _from_format_1(stored)
-        state = cls(**{each.name: stored[each.name] for each in fields(cls)})
+        state = cls(**{each.name: stored[each.name] for each in fields(cls) if each.name in stored})
         state.fits = {
             name: Fit(**fit | {"hyperparameters": Hyperparameters(**fit["hyperparameters"])})
             for name, fit in stored["fits"].items()

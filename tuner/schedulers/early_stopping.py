@@ -11,7 +11,8 @@ from tuner.acquisition import Context, Suggestion
 from tuner.acquisition.cost import Budget
 from tuner.acquisition.incumbents import Incumbents
 from tuner.acquisition.look_ahead import LookAhead, Promotion, Unfinished, best_new, entry_rung
-from tuner.history import Evaluation
+from tuner.config import Config
+from tuner.history import Evaluation, History, State
 from tuner.schedulers import audit, repeats
 from tuner.schedulers.interface import Scheduler
 from tuner.space import Params, Problem
@@ -65,6 +66,9 @@ class EarlyStopping(Scheduler):
     def repeat(self, context: Context) -> Suggestion | None:
         return context.job(trial.params) if (trial := repeats.due(context)) else None
 
+    def finalists(self, history: History, state: State, config: Config) -> list[int]:
+        return repeats.finalists(history, state.finalists, config)
+
     def keep_going(self, context: Context, job: Evaluation) -> bool:
         if job.step < context.models.first_step or job.setting in context.state.audits:
             return True
@@ -96,12 +100,9 @@ def _worth_promoting(look_ahead: LookAhead, promotions: list[Promotion], last_re
             return best if best.improvement > enough else likeliest
     if last_resort:
         return None
-    context = look_ahead.context
-    last = None if context.judged else context.state.opportunity_cost  # it often saves the search for a new trial
-    if (last and best.rate >= last.log_rate) or best.rate >= _opportunity_cost(look_ahead):
-        return best
-    ahead = [each for each in in_time if _is_ahead(look_ahead, each.of)]
-    return max(ahead, key=lambda each: each.rate, default=None)
+    if ahead := [each for each in in_time if _is_ahead(look_ahead, each.of)]:
+        return max(ahead, key=lambda each: each.rate)
+    return best if best.rate >= _opportunity_cost(look_ahead) else None
 
 
 def _is_ahead(look_ahead: LookAhead, trial: Unfinished) -> bool:

@@ -43,6 +43,10 @@ class Scheduler:
         """A complete trial to train again, for a surer winner. It is asked before each new trial, and at the end."""
         return None
 
+    def finalists(self, history: History, state: State, config: Config) -> list[int]:
+        """Called after each result: the complete trials that keep their checkpoints, as a repeat may make them best."""
+        return []
+
     def keep_going(self, context: Context, job: Evaluation) -> bool:
         """Asked at each of `problem.rung_steps` that a job passes. `context.state` is a copy."""
         return True

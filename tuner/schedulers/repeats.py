@@ -9,7 +9,8 @@ import numpy as np
 from tuner.acquisition import Context
 from tuner.acquisition.cost import Budget
 from tuner.acquisition.improvement import log_ei
-from tuner.history import Setting
+from tuner.config import Config
+from tuner.history import History, Setting
 from tuner.history.noise import Noise
 
 
@@ -19,7 +20,9 @@ def due(context: Context) -> Setting | None:
     if not (context.repeats_leaders and len(problem.objectives) == 1 and _is_time(context, budget)):
         return None
     (metric,), means = problem.objectives, history.scores.array[:, 0]
-    ranked = [history.settings[i] for i in np.argsort(means)[: config.contenders] if not np.isnan(means[i])]
+    ranked = [
+        history.settings[i] for i in np.argsort(means, kind="stable")[: config.contenders] if not np.isnan(means[i])
+    ]
     if len(ranked) < 2 or problem.task_of[metric] != problem.main:
         return None
     running = np.array([sum(not job.done for job in trial.trainings) for trial in ranked])
@@ -32,7 +35,28 @@ def due(context: Context) -> Setting | None:
         wanted += [k for k in np.argsort(-value, kind="stable") if value[k] > math.log(config.worth_repeating)]
     else:
         wanted = []
-    return next((ranked[k] for k in wanted if _may_repeat(context, budget, ranked[k])), None)
+    allowed = (ranked[k] for k in wanted if _may_repeat(context, budget, ranked[k]))
+    return next((trial for trial in allowed if _leaves_a_checkpoint(context, trial, ranked)), None)
+
+
+def finalists(history: History, earlier: list[int], config: Config) -> list[int]:
+    """After a result: the best few complete trials that still have a checkpoint."""
+    means, latest = history.scores.array[:, 0], [job.setting for job in history.finished[-1:] if job.error is None]
+    complete = {index for index in [*earlier, *latest] if not np.isnan(means[index])}
+    return sorted(complete, key=lambda index: (means[index], index))[: 1 + config.runners_up]
+
+
+def _leaves_a_checkpoint(context: Context, trial: Setting, ranked: list[Setting]) -> bool:
+    """Whether the best trial will have one, however this repeat and the running ones turn out."""
+    kept = {*context.state.finalists, ranked[0].index}
+    if trial.index not in kept:
+        return True
+    for other in ranked:
+        if other.index not in kept:
+            return False
+        if other is not trial and all(job.done for job in other.trainings):
+            return True
+    return False
 
 
 def _is_time(context: Context, budget: Budget) -> bool:
@@ -52,7 +76,8 @@ def _knowledge_gradient(means: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 
 def _may_repeat(context: Context, budget: Budget, trial: Setting) -> bool:
-    if not (trial.modelled and context.matches(trial.params)) or any(job.error for job in trial.trainings):
+    is_sound = all(job.done and job.error is None for job in trial.trainings)  # two at once would share a seed
+    if not (is_sound and trial.modelled and context.matches(trial.params)):
         return False
     row = context.history.rows.array[[trial.index]]
     return math.exp(budget.log_costs(row, context.rungs.log_gaps[-1])[1][0]) <= budget.left

@@ -396,6 +396,9 @@ class Study:
         self._retain()
 
     def _retain(self) -> None:
+        if self._options["repeats_leaders"] and len(self.problem.objectives) == 1:
+            state = self._ledger.state
+            state.finalists = self.method.parts.scheduler.finalists(self.history, state, self.method.config)
         if self._can_continue and self.problem.resumable:
             self.method.parts.scheduler.retain(self.history, self._ledger.state, self.method.config)
 
@@ -489,7 +492,7 @@ class Study:
         """
         with self._lock:
             history, retained = self.history, self._ledger.state.retained if self._can_continue else None
-            best = history.pareto_set().tolist()
+            best = history.pareto_set().tolist() + self._ledger.state.finalists
             if self.problem.side_tasks and self.problem.objectives:
                 scores = history.scores.array[:, 0]
                 best += [i for i in scores.argsort()[: 1 + self.method.config.runners_up] if not np.isnan(scores[i])]

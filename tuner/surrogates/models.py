@@ -141,15 +141,15 @@ class Models:
         return Data(self.problem.domain, rows, log_gaps, y, is_constraint, self.config, self.cache)
 
     def _is_due(self, name: str, count: int) -> bool:
-        """An objective's full results are counted apart, since a few may overturn its trust in many cheap ones."""
+        """Full results are counted apart, since a few may overturn the trust in many cheap ones."""
 
         def has_grown(now: int, then: int) -> bool:
             return now >= then + max(1, int(self.config.refit_growth * min(then, 2 * self.config.max_observations)))
 
         if not self.may_refit or (last := self.state.fits.get(name)) is None:
             return self.may_refit and count > 0
-        is_objective = name.removeprefix("metric ") in self.problem.objectives
-        return has_grown(count, last.count) or (is_objective and has_grown(self.history.completed, last.completed))
+        in_doubt = last.completed < 2 or last.hyperparameters.doubt > self.config.doubt_to_refit
+        return has_grown(count, last.count) or (in_doubt and has_grown(self.history.completed, last.completed))
 
     def _shift(self, name: str) -> float:
         return self.state.fits[name].warp_shift if name in self.state.fits else self.config.first_warp_shift
