@@ -122,9 +122,7 @@ class Config:
     # Rungs, promotion and the end of the budget
     rung_ratio: float = 3.0  # between the levels of a plain axis: restarts on the way up then add half a training
     rung_shares: tuple[float, ...] = (0.05, 0.14, 0.27, 0.52)  # of a resumable axis, where going on costs no restart
-    always_continued: float = (
-        0.15  # the best share at a rung goes on whatever its value, which looks only one job ahead
-    )
+    always_continued: float = 0.15  # the best share at a rung, whatever its value, which looks only one job ahead
     cheap_share: float = 0.2  # of a full training: the most for a rung that can't be continued
     contenders: int = 8  # paused trials that are weighed against a new one
     worth_finishing: float = 0.01  # expected improvement

@@ -16,7 +16,7 @@ from .playing import Entry, play_suite
 from .problems import DATA
 
 # The -dev twins where there are any, so that the published suites stay a check.
-SUITES = "epochs-dev,data-dev,latency-dev,blackbox-dev,modern,taskset,misleading,cells,reactions"
+SUITES = "epochs-dev,data-dev,latency-dev,blackbox-dev,modern,own,taskset-dev,misleading,cells,reactions"
 
 Score = Callable[[dict, Iterable[str]], float]  # of constants, on some families
 

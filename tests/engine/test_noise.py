@@ -122,3 +122,10 @@ def test_whoever_the_repeats_make_best_still_has_a_checkpoint(seed, workers):
         assert study.best.run in on_disk and len(on_disk) <= 3
     luckiest = min(study.history.finished[:30], key=lambda job: job.metrics["loss"])
     assert len(repeats(study)) > 5 and study.best.metrics["loss"] > luckiest.metrics["loss"]
+
+
+def test_the_summary_says_that_a_repeat_of_the_winner_failed():
+    study = Study(LINE, minimize="loss")
+    study.add({"x": 0.5}, 0.1)
+    study.add({"x": 0.5}, error="it diverged")
+    assert "leaves out a training that failed with: it diverged" in study.result().summary()

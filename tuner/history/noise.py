@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from itertools import islice
 from statistics import fmean
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from tuner.history.records import Setting
 from tuner.space.dimensions import is_number
 
 COVERAGE = 0.9  # of an interval
+POOLED = 64  # the latest repeated trials: they fix the noise to within a tenth, and bound the time
 
 
 class Expected(NamedTuple):
@@ -33,14 +35,15 @@ class Noise(NamedTuple):
     @classmethod
     def of(cls, history: History, metric: str) -> Noise | None:
         """None while it is unknown."""
-        groups = [each for trial in history.repeated.values() if len(each := scores(history, trial, metric)) > 1]
+        trials = list(islice(reversed(history.repeated.values()), POOLED))
+        groups = [each for trial in trials if len(each := scores(history, trial, metric)) > 1]
         if not groups:
             return None
         changes = [[score - group[0] for score in group] for group in groups]  # exactly 0 for equal scores
         repeats = sum(len(each) - 1 for each in changes)
         squares = sum((change - fmean(each)) ** 2 for each in changes for change in each)
         # A count of mistakes ties by chance about one time in six, but hardly along a whole curve.
-        if not squares and repeats == 1 and any(_curves_differ(history, t, metric) for t in history.repeated.values()):
+        if not squares and repeats == 1 and any(_curves_differ(history, t, metric) for t in trials):
             return None
         return cls(math.sqrt(squares / repeats), repeats, sum(map(sum, changes)) / repeats)
 

@@ -99,7 +99,10 @@ def _remarks(history: History, tried: list[TrialResult], pareto: list[TrialResul
 
 
 def _on_noise(history: History, best: TrialResult) -> Iterator[str]:
-    (metric,), count = history.problem.objectives, len(history.complete(history.settings[best.number]))
+    (metric,), trial = history.problem.objectives, history.settings[best.number]
+    count, failures = len(history.complete(trial)), [job.error for job in trial.trainings if job.error]
+    if failures:
+        yield f"The best trial's score leaves out a training that failed with: {str(cause(failures[-1]))[:200]}"
     if (expected := best.expected.get(metric)) is None or math.isinf(expected.high):
         return
     if expected.low == expected.high:
