@@ -153,7 +153,9 @@ SEARCH = """
     import os, sys, time, tuner
     from tests.runner.support import hang_in_native_code, jot, jotted, start_sleeper
 
-    @tuner.tune(space={"x": tuner.Float(0, 1)}, fidelity={"epochs": tuner.Fidelity(1, 9, resumable=True)}, minimize="y")
+    epochs = tuner.Fidelity(1, 9, resumable=True)
+
+    @tuner.tune(space={"x": tuner.Float(0, 1)}, fidelity={"epochs": epochs}, minimize="y", repeats=False)
     def train(trial, x, epochs):
         if sys.argv[1] == "hang" and trial.number >= 10:
             jot("hanging", pids=[os.getpid(), os.getppid(), start_sleeper()])
