@@ -35,6 +35,10 @@ class Budget:
             return np.zeros(len(rows)), np.zeros(len(rows))
         return self.context.models.cost(self.problem.main).log_costs(rows, work)
 
+    def full_costs(self, rows: Array) -> Array:
+        """Of training each row in full; not logarithms."""
+        return np.exp(self.log_costs(rows, self.context.rungs.log_gaps[-1])[1])
+
     def penalty(self, cost: Array, full: Array) -> Array:
         """What to divide a job's value by. The preference for cheap trials cools as in Lee et al. (2020)."""
         power = self.config.cost_power * (1 - (0.5 if self.used is None else self.used))

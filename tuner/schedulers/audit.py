@@ -24,5 +24,5 @@ def due(look_ahead: LookAhead) -> int | None:
     worst = [index for index in order[: math.ceil(config.audit_among * len(order))] if index in history.paused]
     if not worst:
         return None
-    costs = np.exp(budget.log_costs(known.rows[worst], context.rungs.log_gaps[-1])[1])
+    costs = budget.full_costs(known.rows[worst])
     return worst[int(costs.argmin())] if costs.min() < min(doubt * budget.to_come, budget.left) else None

@@ -39,8 +39,7 @@ class EarlyStopping(Scheduler):
         if context.time_left is None or not (context.rungs.top and len(context.history.pareto_set())):
             return True
         row = np.array([context.problem.domain.encode(params)])
-        full = math.exp(Budget(context).log_costs(row, context.rungs.log_gaps[-1])[1][0])
-        return full < context.config.closing_margin * context.time_left
+        return bool(Budget(context).full_costs(row)[0] < context.config.closing_margin * context.time_left)
 
     def fidelity(self, context: Context, params: Params) -> Levels:
         return context.rungs.target(entry_rung(context))

@@ -79,5 +79,4 @@ def _may_repeat(context: Context, budget: Budget, trial: Setting) -> bool:
     is_sound = all(job.done and job.error is None for job in trial.trainings)  # two at once would share a seed
     if not (is_sound and trial.modelled and context.matches(trial.params)):
         return False
-    row = context.history.rows.array[[trial.index]]
-    return math.exp(budget.log_costs(row, context.rungs.log_gaps[-1])[1][0]) <= budget.left
+    return bool(budget.full_costs(context.history.rows.array[[trial.index]])[0] <= budget.left)

@@ -163,13 +163,10 @@ class Study:
             fixed: Values at which to hold some parameters.
             seed, promote, repeats: In place of the study's, for this call.
         """
-        given = {
-            "seed": seed,
-            "promote": promote,
-            "repeats": repeats,
-            "repeats_leaders": None if repeats is None else False,
-        }
+        given = {"seed": seed, "promote": promote, "repeats": repeats}
         options = {name: value for name, value in given.items() if value is not None}
+        if repeats is not None:
+            options["repeats_leaders"] = False
         if n is not None and not (isinstance(n, Integral) and n > 0):
             raise ValueError(f"ask takes a positive number of jobs, not {n!r}")
         jobs: list[Job] = []
