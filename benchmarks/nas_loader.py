@@ -1,7 +1,7 @@
-"""Training speed and accuracy, beside a plain DataLoader loop on the same network.
+"""Training speed, beside a plain DataLoader loop on the same network.
 
-Run `ARENA_DATA=folder python -m benchmarks.nas_loader [--device cuda] [--accuracy]`. The folder holds `cifar10`
-(Krizhevsky, Nair and Hinton 2009) and `uci_regression/protein.npz` (Rana 2013).
+Run `ARENA_DATA=folder python -m benchmarks.nas_loader [--device cuda]`. The folder holds `cifar10`
+(Krizhevsky, Nair and Hinton 2009).
 """
 
 import argparse
@@ -13,7 +13,6 @@ import torch
 from torch.nn import functional
 
 import nas
-from nas.searching.starting import EPOCHS
 from nas.training.batches import resident
 
 
@@ -66,26 +65,8 @@ def speed(data, device, rows=1280):
         print(f"{name}: {rows / fast:,.0f} images a second, {slow / fast:.1f}x the DataLoader loop")
 
 
-def accuracy(data, flops, device, seed):
-    """The pool's first network, with no search."""
-    architecture, epochs = nas.starting_pool(data, flops)[0], EPOCHS[data.schema.family]
-    trainer = nas.Trainer(architecture, data, epochs, device=device, seed=seed)
-    spent = seconds(lambda: [trainer.train_epoch(epoch) for epoch in range(epochs)], device)
-    print(f"{data}\n{architecture}\n{epochs} epochs, {spent:.0f} s: test error {trainer.error('test'):.4f}", flush=True)
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", type=torch.device, default="cpu")
-    parser.add_argument("--accuracy", action="store_true", help="train in full, in place of timing an epoch")
-    parser.add_argument("--seed", type=int, default=0)
-    arguments = parser.parse_args()
     torch.set_num_threads(1)
-    folder = Path(os.environ["ARENA_DATA"])
-    cifar = nas.load_data(folder / "cifar10", limit=5000).with_validation_in_train()
-    if arguments.accuracy:
-        accuracy(cifar, 1.25e7, arguments.device, arguments.seed)
-        protein = nas.load_data(folder / "uci_regression/protein.npz", test=0.1).with_validation_in_train()
-        accuracy(protein, 1e5, arguments.device, arguments.seed)
-    else:
-        speed(cifar, arguments.device)
+    speed(nas.load_data(Path(os.environ["ARENA_DATA"], "cifar10"), limit=5000), parser.parse_args().device)

@@ -1,46 +1,136 @@
-"""Whole searches on real data, by the wall clock.
+"""Whole searches on 5,000 images by the wall clock, beside not searching.
 
-Run `ARENA_DATA=folder python -m benchmarks.nas_search cifar --time 5m --workers 2`, or compare methods at equal time
-with `... protein --time 45s --methods auto,random,evolution --seeds 3`. The folder holds `cifar10` (Krizhevsky, Nair
-and Hinton 2009), of which 5,000 training images are used, and `uci_regression/protein.npz` (Rana 2013).
+Run `ARENA_DATA=folder python -m benchmarks.nas_search cifar auto anchor --latency 5`. The folder holds `cifar10`
+(Krizhevsky, Nair and Hinton 2009). Fashion-MNIST (Xiao, Rasul and Vollgraf 2017) is Debian's `dataset-fashion-mnist`.
 """
 
 import argparse
-import itertools
+import dataclasses
 import os
 import statistics
 import tempfile
 import time
 from pathlib import Path
 
+import joblib
+import numpy as np
+import torch
+
 import nas
+from nas.graphs.reshaping import at_resolution, truncated
+from nas.searching.plan import Plan
+from nas.searching.request import Hardware, Request
+from nas.sizing.bounds import largest
+from nas.sizing.limits import Limits
+from tuner.runner.workers.devices import available_cores
+from tuner.surrogates import GPSurrogate
 
 DATA = Path(os.environ.get("ARENA_DATA", "data"))
-TASKS = {
-    "cifar": ({"data": DATA / "cifar10", "limit": 5000, "max_latency_ms": 5.0}, "test_accuracy"),
-    "protein": ({"data": DATA / "uci_regression" / "protein.npz", "test": 5000}, "test_error"),
-}
+SOURCES = {"cifar": DATA / "cifar10", "fashion": Path("/usr/share/datasets/fashion-mnist")}
+IMAGES = 5000
+SATURATED = {False: 100, True: 12}  # epochs, after which a small network gains no more: from scratch, and pretrained
+
+
+class WithoutOtmann(GPSurrogate):
+    def make_kernel(self, data):
+        return data.domain.limit_kernel()
+
+
+METHODS = {name: name for name in ("auto", "nasbot", "evolution", "random")}
+METHODS["no-otmann"] = nas.Auto(surrogate=WithoutOtmann(), first_design=4)
+
+
+def load(args):
+    whole = nas.load_data(SOURCES[args.data], validation=IMAGES)
+    test = whole.validation if args.tuning else whole.test
+    return nas.load_data(tuple(whole.train), limit=IMAGES, test=tuple(test))
+
+
+def calibration_error(probabilities, y, bins=10):
+    confidence, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == y
+    return np.abs(np.bincount((confidence * bins).astype(int), confidence - right)).sum() / len(y)
+
+
+def search(name, data, args, seed):
+    with tempfile.TemporaryDirectory() as store:
+        result = nas.search(
+            data,
+            time=args.seconds,
+            max_latency_ms=args.latency,
+            runtime=args.runtime,
+            start=args.start,
+            method=METHODS[name],
+            workers=available_cores(),
+            seed=seed,
+            store=store,
+            progress=False,
+        )
+        print(str(result).partition("\nThe metric")[0])
+        if args.calibration:
+            print(f"calibration error {calibration_error(result.model().predict_proba(data.test.x), data.test.y):.3f}")
+    return result.best.metrics["test_accuracy"]
+
+
+def trained(network, request, seed, seconds, epochs):
+    """One network on the training and validation splits, with the usual recipe."""
+    data = request.data.with_validation_in_train()
+    recipe = request.recipe(network, "cpu", {}, flip=nas.Recipe.default(request.data).flip)
+    trainer = nas.Trainer(network, data, epochs, recipe=recipe, seed=seed, parent=request.start)
+    ran = len(list(trainer.timed_epochs(seconds)))
+    accuracy = 1 - trainer.error("test")
+    print(f"{accuracy:.4f} after {ran} epochs: {network}", flush=True)
+    return accuracy
+
+
+def plain_cuts(request, bounds):
+    """The deepest truncation that fits at twice the images' size; the whole network downscaled; and the anchor."""
+    source, side = request.source, 2 * max(request.data.schema.input_shape[1:])
+    cuts = [at_resolution(truncated(source, last), side) for last in range(3, source.decisions[0])]
+    deepest = largest(range(len(cuts)), cuts.__getitem__, bounds.fits)
+    return [deepest, bounds.fill(source), Plan.starts(request, bounds)[0]]
+
+
+def without_search(name, data, args, seed):
+    """The anchor, sized for the whole time on all cores. Or the best on the test split of several, each saturated."""
+    began, cores = time.monotonic(), available_cores()
+    request = Request.of(data, Limits(args.latency, runtime=args.runtime), start=args.start)
+    hardware = Hardware(["cpu"], 1, cores, cores)
+    torch.set_num_threads(1)  # as the search's workers time latency
+    plan = Plan.make(request, hardware, args.seconds, None)
+    bounds = plan.bounds(request, plan.member_cost(request, args.seconds * hardware.speed(1)))
+    if name == "anchor":
+        torch.set_num_threads(cores)
+        return trained(plan.starts(request, bounds)[0], request, seed, args.seconds - time.monotonic() + began, 10**6)
+    bounds = dataclasses.replace(bounds, headroom=1.0)
+    networks = plain_cuts(request, bounds) if args.start else plan.starts(request, bounds)[: args.templates]
+    each = joblib.delayed(trained)
+    jobs = (
+        each(network, request, seed, args.seconds, SATURATED[bool(args.start)]) for network in dict.fromkeys(networks)
+    )
+    return max(joblib.Parallel(cores)(jobs))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("task", choices=TASKS)
-    parser.add_argument("--time", default="5m")
-    parser.add_argument("--workers", default="1")
-    parser.add_argument("--methods", default="auto", help="with commas")
-    parser.add_argument("--seeds", type=int, default=1)
-    parser.add_argument("--keep", type=Path, help="a new folder to keep the stores in")
+    parser.add_argument("data", choices=SOURCES)
+    parser.add_argument("contenders", nargs="+", choices=[*METHODS, "anchor", "best-plain"])
+    parser.add_argument("--seconds", type=float, default=300)
+    parser.add_argument("--latency", type=float, default=5.0, help="the limit, in milliseconds")
+    parser.add_argument("--runtime", default="torch")
+    parser.add_argument("--start")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--templates", type=int, default=8, help="how many best-plain trains from scratch")
+    parser.add_argument("--calibration", action="store_true", help="also give the expected calibration error")
+    parser.add_argument("--tuning", action="store_true", help="score on unused training images, not the test split")
     args = parser.parse_args()
-    (options, metric), scores = TASKS[args.task], {method: [] for method in args.methods.split(",")}
-    with tempfile.TemporaryDirectory() as scratch:
-        for seed, method in itertools.product(range(args.seeds), scores):
-            store, began = Path(args.keep or scratch, f"{args.task}-{method}-{seed}"), time.monotonic()
-            given = {"time": args.time, "workers": args.workers, "method": method, "seed": seed, "store": store}
-            result = nas.search(**options, **given, progress=False)
-            print(f"\n{method}, seed {seed}, {time.monotonic() - began:.1f} s\n{result}", flush=True)
-            scores[method].append(result.best.metrics[metric])
-    for method, values in scores.items():
-        print(f"{method:10} {metric} {statistics.mean(values):.4f}  ({', '.join(f'{v:.4f}' for v in values)})")
+    data, scores = load(args), {name: [] for name in args.contenders}
+    for seed in args.seeds:
+        for name, values in scores.items():
+            began = time.monotonic()
+            values.append((search if name in METHODS else without_search)(name, data, args, seed))
+            print(f"{name}, seed {seed}: {values[-1]:.4f} in {time.monotonic() - began:.0f} s\n", flush=True)
+    for name, values in scores.items():
+        print(f"{name:10} {statistics.mean(values):.4f}  ({', '.join(f'{value:.4f}' for value in values)})")
 
 
 if __name__ == "__main__":

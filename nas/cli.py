@@ -20,7 +20,12 @@ _SEARCH_OPTIONS: dict[str, dict[str, Any]] = {
     "max_flops": {"type": float, "help": "for one example, at two to a multiply-add"},
     "latency_batch_size": {"type": int, "help": "time a batch of this size instead"},
     "latency_device": {"help": "time on this device instead, such as cpu"},
-    "epochs": {"type": int, "help": "of a full training (default: from the time)"},
+    "runtime": {"choices": ["torch", "onnx"], "help": "what latency is timed in"},
+    "metric": {"help": "accuracy, balanced_accuracy, f1, roc_auc or log_loss; rmse or mae"},
+    "start": {"help": "a trained network to cut: a name on the Hugging Face Hub, or a folder"},
+    "epochs": {"type": int, "help": "of each training (default: from the time)"},
+    "final_epochs": {"type": int, "help": "of the final training alone"},
+    "ensemble": {"action": argparse.BooleanOptionalAction, "help": "average several networks where the limits allow"},
     "limit": {"type": int, "help": "use only this many examples"},
     "validation": {"type": _split, "help": "a path, or a share or count of examples to hold out"},
     "test": {"type": _split, "help": "the same, for the test split"},
@@ -52,12 +57,8 @@ def _show(args: argparse.Namespace) -> int:
 
 def _export(args: argparse.Namespace) -> int:
     import nas
-    from tuner.errors import TunerError
 
-    try:
-        nas.load(args.store).model().export(args.output)
-    except ImportError as error:  # names the extra to install
-        raise TunerError(str(error)) from None
+    nas.load(args.store).model().export(args.output)
     return 0
 
 
@@ -74,10 +75,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name, options in _SEARCH_OPTIONS.items():
         search.add_argument("--" + name.replace("_", "-"), **options)
     show = commands.add_parser("show", help="summarise a search, with its test result")
-    export = commands.add_parser("export", help="write the trained model as torch.export or ONNX")
+    export = commands.add_parser("export", help="write the trained model as torch.export, ONNX or PyTorch source")
     for command in (show, export):
         command.add_argument("store")
-    export.add_argument("-o", "--output", required=True, help="a file name that ends in .pt2 or .onnx")
+    export.add_argument("-o", "--output", required=True, help="a file name that ends in .pt2, .onnx or .py")
     for command, handler in ((search, _search), (show, _show), (export, _export)):
         command.set_defaults(handler=handler)
     return run_command(parser, argv)

@@ -11,10 +11,9 @@ import plotly.graph_objects as go
 
 from nas.distance.costs import LabelCosts
 from nas.distance.otmann import otmann_matrix
-from nas.graphs.architecture import Architecture
 from nas.graphs.drawing import draw
 from nas.graphs.graph import Graph
-from nas.searching.domain import ARCHITECTURE, GRAPH, PARENT, tag
+from nas.searching.domain import PARENT, stored_graph, tag
 from nas.searching.result import FINAL_NOTE, SearchResult
 from tuner.report.figures import COLOURS, axis, figure, label, lines, marks
 from tuner.report.page import Section
@@ -37,10 +36,7 @@ def _ranked(result: Result) -> list[TrialResult]:
 
 
 def _graph(result: Result, trial: TrialResult) -> Graph:
-    stored = result.problem.domain.dump(trial.params)
-    if GRAPH not in stored:
-        return Architecture.from_text(stored[ARCHITECTURE])
-    return Architecture.from_dict(stored[GRAPH]) if "units" in stored[GRAPH] else Graph(**stored[GRAPH])
+    return stored_graph(result.problem.domain.dump(trial.params))
 
 
 def _notes(trials: Sequence[TrialResult]) -> list[str]:
@@ -107,8 +103,9 @@ def plot_latency(result: Result) -> go.Figure:
 
 def sections(result: Result) -> list[Section]:
     found = []
-    if result.notes.get(FINAL_NOTE) and (best := SearchResult(result).best):
-        found.append(Section("The model", listed(best.metrics), drawings=[("", draw(best.architecture))]))
+    if result.notes.get(FINAL_NOTE) and (best := (searched := SearchResult(result)).best):
+        text = " ".join([f"{listed(best.metrics)}.", *searched.remarks()])
+        found.append(Section("The model", text, drawings=[("", draw(best.architecture))]))
     with suppress(NothingToPlot):
         found.append(
             Section("Networks", "The best, with the input at the top.", drawings=draw_networks(result), wide=True)

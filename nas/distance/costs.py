@@ -89,15 +89,23 @@ def _walk(order: range, neighbours: Sequence[Sequence[int]], weight: Sequence[in
     return [shortest, longest, mean]
 
 
+def _kind(label: str) -> str:
+    return label.partition("-")[0][:-1]
+
+
 def _convolution_cost(a: str, b: str) -> float:
+    """The published rule for kernel sizes and shortcuts. Separable against full filters, and each suffix, add to it."""
     cost = 0.1 * math.sqrt(2 * abs(layers.kernel_size(a) - layers.kernel_size(b)))
-    return cost if layers.is_residual(a) == layers.is_residual(b) else 0.9 * cost + 0.1
+    if _kind(a) != _kind(b):
+        cost = 0.9 * cost + (0.1 if (_kind(a) in ("dw", "inv")) == (_kind(b) in ("dw", "inv")) else 0.3)
+    return cost + 0.05 * len(set(a.split("-")[1:]) ^ set(b.split("-")[1:]))
 
 
-# The constants of the authors' published code, which differ a little from their paper's.
+# For NASBOT's labels, the constants of the authors' published code, which differ a little from their paper's.
 CNN_COSTS = LabelCosts(
-    {(a, b): _convolution_cost(a, b) for a, b in itertools.combinations(layers.CONV, 2)} | {layers.POOL: 0.5},
-    groups=(layers.CONV, layers.POOL, [layers.FC]),
+    {(a, b): _convolution_cost(a, b) for a, b in itertools.combinations(sorted(layers.STRIDED), 2)}
+    | {layers.POOL: 0.5, ("max-pool3", "max-pool"): 0.1, ("max-pool3", "avg-pool"): 0.5, ("fc", "fc-hs"): 0.05},
+    groups=(layers.STRIDED, layers.POOLS, layers.FCS),
 )
 MLP_COSTS = LabelCosts(
     {

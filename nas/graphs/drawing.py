@@ -12,10 +12,10 @@ from nas.graphs.graph import Graph
 
 _HEIGHT, _ROW, _GAP, _CHARACTER = 26, 50, 18, 7.3  # in pixels; a character of the 12 px monospace font
 _FILLS = {
-    **dict.fromkeys(layers.CONV + layers.RECTIFIER, "#dbeafe"),
-    **dict.fromkeys(layers.POOL + layers.SIGMOID, "#dcfce7"),
+    **dict.fromkeys([*layers.STRIDED, *layers.RECTIFIER], "#dbeafe"),
+    **dict.fromkeys([*layers.POOLS, *layers.SIGMOID], "#dcfce7"),
     **dict.fromkeys(layers.DECISION, "#fce7f3"),
-    layers.FC: "#fef3c7",
+    **dict.fromkeys([*layers.FCS, layers.EXCITE, layers.BINS], "#fef3c7"),
 }
 _NOT_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 

@@ -1,21 +1,20 @@
-"""NASBOT's nine mutation operators. Each edits a draft, and the validity rules decide whether the result stands."""
+"""NASBOT's nine mutation operators."""
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import random
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 import numpy as np
 
-from nas.graphs import layers
-from nas.graphs.architecture import FLAT, Architecture, Layer
-from nas.graphs.graph import InvalidArchitecture
+from nas.graphs import layers, reshaping
+from nas.graphs.architecture import FLAT, Architecture
+from nas.graphs.draft import Draft, Operator, edited, pick, some
+from nas.graphs.layers import Layer
 
 _STEP_WEIGHTS = (0.5, 0.25, 0.125, 0.075, 0.05)  # of 1 to 5 steps
-_TRIES = 50  # draws before a step is taken to be impossible
 _RARELY = 0.05  # the published chance of a new pool or stride
 
 
@@ -25,68 +24,31 @@ def mutate(architecture: Architecture, rng: np.random.Generator, operator: str |
     Args:
         architecture: The parent, which is left as it is.
         rng: The source of randomness.
-        operator: One of `nas.OPERATORS`, to apply once. By default one to five random ones are applied.
+        operator: One of `nas.OPERATORS` or `nas.SHAPE_OPERATORS`, to apply once. By default one to five random ones
+            of the former are applied.
     """
-    if operator is not None and operator not in _OPERATORS:
-        raise ValueError(f"unknown operator {operator!r}; the operators are {', '.join(OPERATORS)}")
+    named = _OPERATORS | reshaping.OPERATORS
+    if operator is not None and operator not in named:
+        raise ValueError(f"unknown operator {operator!r}; the operators are {', '.join(named)}")
     draw = random.Random(int(rng.integers(2**63)))  # scalar draws cost a tenth of NumPy's
-    steps = 1 if operator else 1 + draw.choices(range(len(_STEP_WEIGHTS)), _STEP_WEIGHTS)[0]
-    for _ in range(steps):
-        architecture = _step(architecture, draw, operator)
+    if operator:
+        return edited(architecture, [named[operator]], draw)
+    for _ in range(1 + draw.choices(range(len(_STEP_WEIGHTS)), _STEP_WEIGHTS)[0]):
+        architecture = edited(architecture, _WEIGHTED_OPERATORS, draw)
     return architecture
 
 
-def _step(architecture: Architecture, draw: random.Random, operator: str | None) -> Architecture:
-    for _ in range(_TRIES):
-        draft = _Draft(architecture)
-        with contextlib.suppress(InvalidArchitecture):
-            _OPERATORS[operator or draw.choice(_WEIGHTED_OPERATORS)](architecture, draft, draw)
-            return draft.finish()
-    return architecture
-
-
-class _Draft:
-    def __init__(self, architecture: Architecture) -> None:
-        self.layers: list[Layer] = list(zip(architecture.labels, architecture.units, architecture.strides))
-        self.edges = set(architecture.edges)
-
-    def connect(self, start: int, through: Iterable[Layer], end: int) -> None:
-        for layer in through:
-            self.edges.add((start, len(self.layers)))
-            start = len(self.layers)
-            self.layers.append(layer)
-        self.edges.add((start, end))
-
-    def remove(self, gone: int) -> None:
-        del self.layers[gone]
-        self.edges = {(u - (u > gone), v - (v > gone)) for u, v in self.edges if gone not in (u, v)}
-
-    def finish(self) -> Architecture:
-        labels, units, strides = zip(*self.layers)
-        return Architecture(labels, units, self.edges, strides)
-
-
-def _some(options: list[int]) -> list[int]:
-    if not options:
-        raise InvalidArchitecture("the operator has no layer to act on")
-    return options
-
-
-def _pick(draw: random.Random, options: list[int]) -> int:
-    return draw.choice(_some(options))
-
-
-def _resize(a: Architecture, draft: _Draft, draw: random.Random, factor: float, en_masse: bool) -> None:
+def _resize(a: Architecture, draft: Draft, draw: random.Random, factor: float, en_masse: bool) -> None:
     sized = [u for u, units in enumerate(a.units) if units]
     if en_masse:
         # The published rule has no block for a network of three inner layers. There we take them all.
         blocks = [(i, parts) for parts in (2, 4, 8) if len(a) - 2 >= 2 * parts for i in range(parts)] or [(0, 1)]
         i, parts = draw.choice(blocks)
-        chosen = _some(sized[i * len(sized) // parts : (i + 1) * len(sized) // parts])
+        chosen = some(sized[i * len(sized) // parts : (i + 1) * len(sized) // parts])
     else:
-        chosen = [_pick(draw, sized)]
+        chosen = [pick(draw, sized)]
     for u in chosen:
-        draft.layers[u] = (a.labels[u], round(factor * (a.units[u] or 0)), a.strides[u])
+        draft.change(u, units=round(factor * (a.units[u] or 0)))
 
 
 def _hops(order: Iterable[int], neighbours: Sequence[Sequence[int]]) -> list[int]:
@@ -99,11 +61,11 @@ def _hops(order: Iterable[int], neighbours: Sequence[Sequence[int]]) -> list[int
 
 def _early_layer(a: Architecture, draw: random.Random, depth: list[int], first: int) -> int:
     """A layer from `first` on to branch from, more often one near the input."""
-    options = [u for u in range(first, len(a) - 1) if a.labels[u] not in (*layers.DECISION, layers.FC)]
-    return draw.choices(_some(options), [(1 + depth[u]) ** -0.5 for u in options])[0]
+    options = [u for u in range(first, len(a) - 1) if a.labels[u] not in (*layers.DECISION, *layers.FCS)]
+    return draw.choices(some(options), [(1 + depth[u]) ** -0.5 for u in options])[0]
 
 
-def _dup_path(a: Architecture, draft: _Draft, draw: random.Random) -> None:
+def _dup_path(a: Architecture, draft: Draft, draw: random.Random) -> None:
     path = [_early_layer(a, draw, _hops(range(len(a)), a.parents), first=0)]
     while a.children[path[-1]] and (len(path) < 4 or draw.random() >= 0.2):
         path.append(draw.choice(a.children[path[-1]]))
@@ -116,7 +78,7 @@ def _dup_path(a: Architecture, draft: _Draft, draw: random.Random) -> None:
     draft.connect(path[0], map(a.layer, kept or path[-2:-1]), path[-1])
 
 
-def _skip(a: Architecture, draft: _Draft, draw: random.Random) -> None:
+def _skip(a: Architecture, draft: Draft, draw: random.Random) -> None:
     depth, height = _hops(range(len(a)), a.parents), _hops(range(len(a))[::-1], a.children)
     u = _early_layer(a, draw, depth, first=1)
 
@@ -126,20 +88,20 @@ def _skip(a: Architecture, draft: _Draft, draw: random.Random) -> None:
     ends = [v for v in range(len(a) - 1) if depth[v] >= depth[u] + 2 and height[v] <= height[u] - 2]
     if a.family == "cnn":
         ends = [v for v in ends if a.labels[v] not in layers.DECISION and pools_needed(v) >= 0]
-    v = _pick(draw, ends)
-    draft.connect(u, [("avg-pool", None, None)] * pools_needed(v), v)
+    v = pick(draw, ends)
+    draft.connect(u, [Layer("avg-pool")] * pools_needed(v), v)
 
 
 _OTHER_KERNELS = {3: {5: 0.15, 7: 0.25}, 5: {3: 0.2, 7: 0.2}, 7: {3: 0.25, 5: 0.15}}
 
 
-def _swap_label(a: Architecture, draft: _Draft, draw: random.Random) -> None:
-    u = _pick(draw, [u for u, label in enumerate(a.labels) if label in layers.PROCESSING and label != layers.FC])
-    label, units, stride = a.layer(u)
+def _swap_label(a: Architecture, draft: Draft, draw: random.Random) -> None:
+    u = pick(draw, [u for u, label in enumerate(a.labels) if label in layers.PUBLISHED and label != layers.FC])
+    label, units, stride, _ = a.layer(u)
     if label in layers.MLP:
-        draft.layers[u] = (draw.choice(layers.SIGMOID if label in layers.RECTIFIER else layers.RECTIFIER), units, None)
+        draft.change(u, label=draw.choice(layers.SIGMOID if label in layers.RECTIFIER else layers.RECTIFIER))
     elif label in layers.POOL:
-        draft.layers[u] = (layers.POOL[label == layers.POOL[0]], None, None)
+        draft.change(u, label=layers.POOL[label == layers.POOL[0]])
     else:
         own, other = ("res", "conv") if layers.is_residual(label) else ("conv", "res")
         odds = {f"{other}3": 0.25, f"{other}5": 0.25} | dict.fromkeys(layers.POOL, _RARELY)
@@ -147,7 +109,7 @@ def _swap_label(a: Architecture, draft: _Draft, draw: random.Random) -> None:
         label = draw.choices(list(odds), list(odds.values()))[0]
         if draw.random() < _RARELY:
             stride = 1 if stride == 2 else 2
-        draft.layers[u] = (label, None, None) if label in layers.POOL else (label, units, stride)
+        draft.layers[u] = Layer(label) if label in layers.POOL else Layer(label, units, stride)
 
 
 def _widths_above(a: Architecture, u: int) -> dict[int, int]:
@@ -159,7 +121,7 @@ def _widths_above(a: Architecture, u: int) -> dict[int, int]:
     return found
 
 
-def _wedge_layer(a: Architecture, draft: _Draft, draw: random.Random) -> None:
+def _wedge_layer(a: Architecture, draft: Draft, draw: random.Random) -> None:
     u, v = draw.choice([edge for edge in a.edges if edge[1] != len(a) - 1])
     widths = (
         [units for units in (a.units[u], a.units[v]) if units]
@@ -167,26 +129,25 @@ def _wedge_layer(a: Architecture, draft: _Draft, draw: random.Random) -> None:
         or [a.units[child] or 16 for child in a.children[0]]
     )
     width = round(sum(widths) / len(widths))
-    layer: Layer
     if a.family == "mlp":
-        layer = (draw.choice(layers.RECTIFIER + layers.SIGMOID), width, None)
+        layer = Layer(draw.choice(layers.RECTIFIER + layers.SIGMOID), width)
     elif a.halvings[u] == FLAT:
         layer = a.layer(u)
     elif u and draw.random() < _RARELY:
-        layer = (draw.choice(layers.POOL), None, None)
+        layer = Layer(draw.choice(layers.POOL))
     else:
-        layer = (draw.choice(layers.CONV), width, 2 if draw.random() < _RARELY else 1)
+        layer = Layer(draw.choice(layers.CONV), width, 2 if draw.random() < _RARELY else 1)
     draft.edges.remove((u, v))
     draft.connect(u, [layer], v)
 
 
-def _remove_layer(a: Architecture, draft: _Draft, draw: random.Random) -> None:
+def _remove_layer(a: Architecture, draft: Draft, draw: random.Random) -> None:
     options = [
         u
         for u, label in enumerate(a.labels)
-        if label in layers.PROCESSING and (label != layers.FC or a.labels[a.parents[u][0]] == layers.FC)
+        if label in layers.PROCESSING and (label not in layers.FCS or a.labels[a.parents[u][0]] in layers.FCS)
     ]
-    u = _pick(draw, options)
+    u = pick(draw, options)
     childless = [p for p in a.parents[u] if len(a.children[p]) == 1]
     orphans = [c for c in a.children[u] if len(a.parents[c]) == 1]
     draw.shuffle(childless)
@@ -198,12 +159,12 @@ def _remove_layer(a: Architecture, draft: _Draft, draw: random.Random) -> None:
         for heirs in (a.children[u], a.parents[u]):
             if all(a.strides[v] == 1 for v in heirs):
                 for v in heirs:
-                    draft.layers[v] = (a.labels[v], a.units[v], 2)
+                    draft.change(v, stride=2)
                 break
     draft.remove(u)
 
 
-_OPERATORS: dict[str, Callable[[Architecture, _Draft, random.Random], None]] = {
+_OPERATORS: dict[str, Operator] = {
     "dec_single": partial(_resize, factor=7 / 8, en_masse=False),
     "dec_en_masse": partial(_resize, factor=7 / 8, en_masse=True),
     "inc_single": partial(_resize, factor=9 / 8, en_masse=False),
@@ -214,5 +175,5 @@ _OPERATORS: dict[str, Callable[[Architecture, _Draft, random.Random], None]] = {
     "swap_label": _swap_label,
     "wedge_layer": _wedge_layer,
 }
-OPERATORS = tuple(_OPERATORS)
-_WEIGHTED_OPERATORS = (*OPERATORS, "dup_path", "skip", "swap_label")  # these three are drawn twice as often
+OPERATORS, SHAPE_OPERATORS = tuple(_OPERATORS), tuple(reshaping.OPERATORS)
+_WEIGHTED_OPERATORS = [*_OPERATORS.values(), _dup_path, _skip, _swap_label]  # these three are drawn twice as often

@@ -9,7 +9,7 @@ import itertools
 import json
 import weakref
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,8 +35,8 @@ class Entry:
 class Catalogue:
     """An entry's number stays valid while it is kept, recent, or referenced elsewhere."""
 
-    def __init__(self, space: SearchSpace) -> None:
-        self.space = space
+    def __init__(self, space: SearchSpace, where: Callable[[Any], bool] | None = None) -> None:
+        self.space, self.where = space, where
         self._kept: dict[str, Entry] = {}
         self._recent: OrderedDict[str, Entry] = OrderedDict()
         self._by_number: weakref.WeakValueDictionary[int, Entry] = weakref.WeakValueDictionary()
@@ -59,7 +59,8 @@ class Catalogue:
     def _new(self, candidate: Any) -> Entry:
         graph = self.space.graph(candidate)
         graph = graph if isinstance(graph, Graph) else Graph.from_networkx(graph)
-        entry = Entry(next(self._numbers), candidate, graph, bool(self.space.allows(candidate)))
+        allowed = self.space.allows(candidate) and (self.where is None or self.where(graph))
+        entry = Entry(next(self._numbers), candidate, graph, bool(allowed))
         self._by_number[entry.number] = entry
         return entry
 

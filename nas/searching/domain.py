@@ -23,7 +23,7 @@ KIND = "architectures"
 ARCHITECTURE, RATE, PARENT, GRAPH = "architecture", "learning_rate", "parent", "graph"
 _RANDOM_SEEDS = 10  # random candidates among those scored for a suggestion, in case the best are a local optimum
 _DRAWS = 500  # random candidates that may be refused before a space counts as exhausted
-_RATE_STEP = 0.15  # of the rate's range; half of all children take such a step
+_STEP = 0.15  # of a hyper-parameter's range; half of all children take such a step in each
 
 
 def tag(graph: Graph) -> str:
@@ -31,9 +31,16 @@ def tag(graph: Graph) -> str:
     return graph.key[:8]
 
 
+def stored_graph(stored: Mapping[str, Any]) -> Graph:
+    """From a trial's parameters as a store holds them."""
+    if GRAPH not in stored:
+        return Architecture.from_text(stored[ARCHITECTURE])
+    return Architecture.from_dict(stored[GRAPH]) if "units" in stored[GRAPH] else Graph(**stored[GRAPH])
+
+
 class Point(NamedTuple):
     entry: Entry
-    rate: float  # in [0, 1]
+    units: tuple[float, ...]  # the hyper-parameters, each in [0, 1]
     parent: str | None = None  # the tag of the tried or starting network that it descends from
 
 
@@ -47,24 +54,36 @@ class Architectures(Domain):
         learning_rate: The range of a `learning_rate` parameter to search too. No network is tried at two rates.
         nu: Weights of OTMANN's structural term in the default kernel. With none, it uses only patterns and sizes.
         mutants: The offspring scored for a suggestion, whose time is in proportion.
+        hyperparameters: More to search along with the network, such as `{"dropout": tuner.Float(0, 0.5)}`.
+        where: Takes a candidate's graph, and says whether it is allowed.
     """
 
     def __init__(
-        self, space: SearchSpace, learning_rate: Float | None = None, nu: Sequence[float] = (0.5,), mutants: int = 100
+        self,
+        space: SearchSpace,
+        learning_rate: Float | None = None,
+        nu: Sequence[float] = (0.5,),
+        mutants: int = 100,
+        hyperparameters: Mapping[str, Float] | None = None,
+        where: Callable[[Any], bool] | None = None,
     ) -> None:
         if not isinstance(space, SearchSpace):
             raise TypeError(f"space must be an instance of a subclass of nas.SearchSpace, not {space!r}")
-        if not isinstance(learning_rate, Float | None):
-            raise TypeError(f"learning_rate must be a tuner.Float, not {learning_rate!r}")
-        self.space, self.rates, self.nu, self.mutants = space, learning_rate, tuple(nu), mutants
-        self.names = (ARCHITECTURE, RATE) if learning_rate else (ARCHITECTURE,)
+        self.ranges = ({} if learning_rate is None else {RATE: learning_rate}) | dict(hyperparameters or {})
+        for name, values in self.ranges.items():
+            if name in (ARCHITECTURE, PARENT, GRAPH):
+                raise ValueError(f"{name!r} can't name a hyper-parameter, since trials use that name already")
+            if not isinstance(values, Float):
+                raise TypeError(f"{name} must be a tuner.Float, not {values!r}")
+        self.space, self.nu, self.mutants = space, tuple(nu), mutants
+        self.names = (ARCHITECTURE, *self.ranges)
         self.width = len(self.names)
-        self.catalogue = Catalogue(space)
-        known = learning_rate and learning_rate.default is not UNSET
-        self._usual_rate = learning_rate.encode(learning_rate.default) or 0.0 if learning_rate and known else 0.5
+        self.catalogue = Catalogue(space, where)
+        self.defaults = {name: values.default for name, values in self.ranges.items() if values.default is not UNSET}
+        self._usual = self._units_in(self.defaults, (0.5,) * len(self.ranges))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.space, self.rates, self.nu, self.mutants)  # without the caches
+        return type(self), (self.space, None, self.nu, self.mutants, self.ranges, self.catalogue.where)  # no caches
 
     @cached_property
     def _features(self) -> Features:
@@ -79,37 +98,38 @@ class Architectures(Domain):
         return squared_distances(first, second) / len(self._features.groups)
 
     def kernel(self) -> GraphKernel:
-        return GraphKernel(self._features, self.nu, self.rates is not None)
+        return GraphKernel(self._features, self.nu, len(self.ranges))
 
     def limit_kernel(self) -> GraphKernel:
         """Without OTMANN, since size and speed follow counts, and far more networks are measured than trained."""
-        return GraphKernel(self._features, (), self.rates is not None)
+        return GraphKernel(self._features, (), len(self.ranges))
 
     # Parameters and rows
 
     def encode(self, params: Mapping[str, Any]) -> Array:
         entry = self.catalogue.entry(params[ARCHITECTURE], keep=True)
-        return self._rows([Point(entry, self._rate_in(params, self._usual_rate))])[0]
+        return self._rows([Point(entry, self._units_in(params, self._usual))])[0]
 
-    def _rate_in(self, params: Mapping[str, Any], otherwise: float) -> float:
-        rate = self.rates.encode(params[RATE]) if self.rates and RATE in params else None
-        return otherwise if rate is None else rate
+    def _units_in(self, params: Mapping[str, Any], otherwise: tuple[float, ...]) -> tuple[float, ...]:
+        found = (values.encode(params[name]) if name in params else None for name, values in self.ranges.items())
+        return tuple(usual if unit is None else unit for unit, usual in zip(found, otherwise))
 
     def _rows(self, points: Sequence[Point]) -> Array:
-        return np.array([(point.entry.number, point.rate) for point in points], float)[:, : self.width]
+        return np.array([(point.entry.number, *point.units) for point in points], float)
 
     def tried(self, rows: Array) -> list[Point]:
         """Trials of the history, as parents."""
-        rates = rows[:, 1].tolist() if self.rates else [self._usual_rate] * len(rows)
-        return [Point(e, rate, tag(e.graph)) for e, rate in zip(self.catalogue.at(rows[:, 0]), rates)]
+        entries = self.catalogue.at(rows[:, 0])
+        return [Point(entry, tuple(units), tag(entry.graph)) for entry, units in zip(entries, rows[:, 1:].tolist())]
 
     def first_admitted(self, points: Iterable[Point | None], admit: Admit, fixed: Mapping[str, Any]) -> Params | None:
         if ARCHITECTURE in fixed:
-            points = [Point(self.catalogue.entry(fixed[ARCHITECTURE]), self._usual_rate)]
+            points = [Point(self.catalogue.entry(fixed[ARCHITECTURE]), self._usual)]
         for point in points:
             if point and point.entry.allowed:
                 params = {ARCHITECTURE: point.entry.candidate}
-                params |= {RATE: fixed.get(RATE) or self.rates.decode(point.rate)} if self.rates else {}
+                for (name, values), unit in zip(self.ranges.items(), point.units):
+                    params[name] = fixed.get(name, values.decode(unit))
                 params |= {PARENT: point.parent} if point.parent not in (None, tag(point.entry.graph)) else {}
                 if admit(params):
                     return params
@@ -128,19 +148,14 @@ class Architectures(Domain):
     # Choosing
 
     def _random(self, rng: np.random.Generator) -> Point:
-        return Point(self.catalogue.entry(self.space.sample(rng)), self._stepped(self._usual_rate, rng))
-
-    def _stepped(self, rate: float, rng: np.random.Generator) -> float:
-        return min(max(rate + _RATE_STEP * rng.normal(), 0.0), 1.0) if self.rates and rng.random() < 0.5 else rate
+        return Point(self.catalogue.entry(self.space.sample(rng)), _stepped(self._usual, rng))
 
     def _starts(self) -> list[Point]:
-        return [
-            Point(entry, self._usual_rate, tag(entry.graph)) for entry in map(self.catalogue.entry, self.space.starts())
-        ]
+        return [Point(entry, self._usual, tag(entry.graph)) for entry in map(self.catalogue.entry, self.space.starts())]
 
     def child(self, point: Point, rng: np.random.Generator) -> Point | None:
         entry = self.catalogue.entry(self.space.mutate(point.entry.candidate, rng))
-        return Point(entry, self._stepped(point.rate, rng), point.parent) if entry.allowed else None
+        return Point(entry, _stepped(point.units, rng), point.parent) if entry.allowed else None
 
     def draw(self, rng: np.random.Generator, admit: Admit, fixed: Mapping[str, Any]) -> Params | None:
         return self.first_admitted((self._random(rng) for _ in range(_DRAWS)), admit, fixed)
@@ -175,10 +190,7 @@ class Architectures(Domain):
         """The best admitted among the space's starts, `seeds`, and `mutants` bred from them."""
 
         def scores(points: list[Point]) -> Array:
-            rows = self._rows(points)
-            if self.rates and RATE in fixed:
-                rows[:, 1] = self._rate_in(fixed, self._usual_rate)
-            return score(rows)
+            return score(self._rows([point._replace(units=self._units_in(fixed, point.units)) for point in points]))
 
         seeds = [point for point in self._starts() + seeds if point.entry.allowed]
         if not seeds:
@@ -207,9 +219,13 @@ class Architectures(Domain):
         return {
             "kind": KIND,
             "nu": list(self.nu),
-            RATE: self.rates and self.rates.describe(),
+            "hyperparameters": {name: values.describe() for name, values in self.ranges.items()},
             "costs": costs and costs.to_dict(),
         }
+
+
+def _stepped(units: tuple[float, ...], rng: np.random.Generator) -> tuple[float, ...]:
+    return tuple(min(max(unit + _STEP * rng.normal(), 0.0), 1.0) if rng.random() < 0.5 else unit for unit in units)
 
 
 def _network(point: Point) -> str:

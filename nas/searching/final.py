@@ -1,185 +1,259 @@
-"""The winner's final training on the training and validation splits together, its test score, and its saved model."""
+"""The final training on the training and validation splits together, its test score, and its saved model."""
 
 from __future__ import annotations
 
-import itertools
-import json
-import shutil
+import dataclasses
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from nas.data import Data
-from nas.searching.domain import ARCHITECTURE, RATE
-from nas.searching.plan import Plan
-from nas.searching.result import FINAL_NOTE, MODEL_FOLDER, search_state
-from nas.searching.starting import EPOCHS, epoch_seconds
-from nas.searching.tasks import ERROR, LATENCY, Limits, counts, recipe_at, scores
-from nas.training import export
-from nas.training.model import MODEL_FILES, Model, load_model
-from nas.training.trainer import Recipe, Trainer
+import numpy as np
+import torch
+
+from nas.graphs.architecture import MAX_PARENTS, Architecture
+from nas.graphs.reshaping import side_by_side
+from nas.models.model import Model
+from nas.searching import kept
+from nas.searching.assembly import Assembler, Assembly
+from nas.searching.domain import ARCHITECTURE, stored_graph
+from nas.searching.plan import NOMINAL_SECONDS, Plan
+from nas.searching.request import Hardware, Request
+from nas.searching.result import FINAL_NOTE, search_state
+from nas.searching.winner import comparable, difference, gain_over
+from nas.sizing.limits import LATENCY, counts
+from nas.training import augmentation
+from nas.training.fitting import Fitted, Fitting, Member, torch_threads
+from nas.training.metrics import per_class
 from tuner.errors import TunerError
-from tuner.runner.checkpoints.state import STATE_FILE, load_state, save_state
+from tuner.runner.checkpoints.state import STATE_FILE, load_state
 from tuner.runner.clock import Clock
 from tuner.runner.driver.loop import TIME_NOTE
-from tuner.study import Result, Study
+from tuner.study import Study, TrialResult
 
-_PROGRESS_FOLDER = "final"
-_EARLIER_NOTE, _EARLIER_FOLDER = "nas_earlier", "earlier"
-_SAVE_EVERY = 20.0  # seconds, which is what a kill can cost
-_TESTING_COST = 0.6  # of training on as many examples; generous, so that the time limit holds
-_SAVING_SECONDS = 0.5
-_WORTH_REPEATING = 1.5  # times the epochs, before a resumed search trains an unchanged winner again
-
-
-@dataclass
-class _Progress:
-    """Where an interrupted final training stood."""
-
-    done: float = 0.0
-    epochs: int = 0
-
-    def state_dict(self) -> dict[str, Any]:
-        return dict(vars(self))
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+_BEGUN_NOTE, _PROGRESS_FOLDER = "nas_begun", "final"
+_CLOSING_SECONDS = 0.7  # for joining, calibrating and saving
+_LEAST_SECONDS = 0.5  # of training, however late it is
+_TIMED_EXAMPLES, _TEST_MARGIN = 100, 1.2  # to foresee how long the test will take
+_WORTH_REPEATING = 1.5  # times the seconds, before a resumed search trains an unchanged winner again
+_WORTH_REPLACING = 0.5  # and before it replaces a model within the limits by a new winner's
+_CUTOUT_EPOCHS = 60  # shorter trainings don't overfit enough to gain from it
 
 
 @dataclass
 class FinalTraining:
     study: Study
-    data: Data
+    request: Request
     plan: Plan
-    limits: Limits
-    device: str
+    hardware: Hardware
     clock: Clock
     say: Callable[[str], None]
 
     def run(self) -> None:
         """Save the model to hand over, and note its metrics. With no network within the limits, do nothing."""
-        result = self.study.result()
+        result = self.result = self.study.result()
         state, present = search_state(result), result.notes.get(FINAL_NOTE)
-        if (present and present["search"] == state) or not (chosen := self._choose(result)):
+        if present and present["search"] == state and not self._is_longer(present):
             return
-        assert result.store
-        number, params, metrics = chosen
-        network, scratch = params[ARCHITECTURE], result.store / _PROGRESS_FOLDER
-        # A network that the search could not finish has no score yet, so it needs its validation split.
-        data = self.data.with_validation_in_train() if result.best else self.data
-        recipe = recipe_at(params[RATE], self.data, self.device)
-        trainer = Trainer(
-            network, data, self.plan.final_epochs, recipe=recipe, device=self.device, seed=self.study.seed
-        )
-        (seconds, affordable), stored = self._time_for(trainer), self.study.problem.domain.dump(params)
-        if present and present["params"] == stored and affordable <= _WORTH_REPEATING * present["epochs"]:
+        leaders, found = self._leaders()
+        if not (chosen := self._identify(leaders)):
+            return
+        found |= chosen | {"search": state}
+        if present and self._still_serves(present, chosen):
             self.study.note(FINAL_NOTE, present | {"search": state})
             return
-        if (earlier := _earlier_final(self.study, stored)) and affordable <= _WORTH_REPEATING * earlier[1]["epochs"]:
-            model, note = earlier  # an earlier winner is the best again, as after a corrected limit
-        else:
-            epochs = self._train(trainer, result, scratch / network.key, seconds, affordable)
-            metrics |= {} if result.best else scores(trainer)
-            metrics |= scores(trainer, "test") if data.test else {}
-            model, note = trainer.model, {"number": number, "params": stored, "metrics": metrics, "epochs": epochs}
+        # An earlier winner may be the best again, as after a corrected limit.
+        model, note = kept.earlier(
+            self.study, lambda note: note["params"] == chosen["params"] and self._still_serves(note, chosen)
+        ) or self._train(leaders, found)
         self.study.note(TIME_NOTE, self.clock.used)
-        _save_final(self.study, model, note | {"search": state})
-        self._remove_progress(scratch)
+        if model:
+            kept.save(self.study, model, note | {"search": state})
+        self._remove_progress()
 
-    def _remove_progress(self, scratch: Path) -> None:
-        """Only the files that `_train` wrote, for this winner or an earlier one: the folder may be the user's too."""
-        networks = [*self.plan.networks, *(setting.params[ARCHITECTURE] for setting in self.study.history.settings)]
-        for folder in {scratch / network.key for network in networks}:
-            with suppress(OSError):  # there is none, or a folder still holds something
-                (folder / STATE_FILE).unlink()
-                folder.rmdir()
-                scratch.rmdir()
+    # Which network
 
-    def _choose(self, result: Result) -> tuple[int, dict[str, Any], dict[str, Any]] | None:
-        """The best. If the time finished none, the best of those that got furthest, or else a starting network."""
-        history = result.history
-        stopped = [
-            t for t in result.trials if t.state == "stopped" and t.feasible and history.settings[t.number].inside
-        ]
-        furthest = min(stopped, key=lambda t: (-t.fidelity["epochs"], t.metrics[ERROR]), default=None)
-        if trial := result.best or furthest:
-            return trial.number, trial.params, dict(trial.metrics)
-        ruled_out = {trial.params[ARCHITECTURE] for trial in result.trials + result.rejected}
+    def _leaders(self) -> tuple[list[TrialResult], dict[str, Any]]:
+        """The winner, then the trials that are about as good; and the gain over the anchor."""
+        result, objective = self.result, self.plan.objective
+        sound = (t for t in result.trials if t.state == "complete" and t.feasible)
+        inside = [trial for trial in sound if result.history.settings[trial.number].inside]
+        if not (ranked := sorted(inside, key=lambda trial: trial.metrics[objective])):
+            return [], {}
+        anchor = next((trial for trial in ranked if self._network(trial) == self.plan.networks[0]), None)
+        gain = anchor and gain_over(anchor, ranked, self.plan.growth)
+        winner = anchor if anchor and gain and not gain.replaced else ranked[0]
+        others = [trial for trial in ranked if trial is not winner and comparable([trial, winner])]
+        close = [trial for trial in others[: MAX_PARENTS - 1] if np.subtract(*difference(trial, winner)) < 0]
+        return [winner, *close], {"gain": gain and dataclasses.asdict(gain)}
+
+    def _network(self, trial: TrialResult) -> Architecture:
+        return cast(Architecture, stored_graph(self.study.problem.domain.dump(trial.params)))
+
+    def _identify(self, leaders: list[TrialResult]) -> dict[str, Any] | None:
+        """If the time finished no trial, the first starting network that is not ruled out stands in."""
+        if leaders:
+            return {"number": leaders[0].number, "params": self.study.problem.domain.dump(leaders[0].params)}
+        failed = [trial for trial in self.result.trials if trial.state == "failed" or trial.feasible is False]
+        ruled_out = set(map(self._network, failed + self.result.rejected))
         for network in (network for network in self.plan.networks if network not in ruled_out):
-            if self.limits.is_fast(latency := self.limits.time(network, self.data.schema, self.device)):
-                params = {ARCHITECTURE: network, RATE: Recipe.default(self.data, self.device).learning_rate}
-                return len(history.settings), params, {LATENCY: latency, **counts(network, self.data.schema)}
+            return {"number": len(self.result.history.settings), "params": {ARCHITECTURE: network.to_text()}}
         return None
 
-    def _time_for(self, trainer: Trainer) -> tuple[float, float]:
-        """The seconds left for training, and the epochs that they afford."""
-        each = epoch_seconds(trainer.model.architecture, self.data, self.device) / len(self.data.train.y)
-        scored = [self.data.test, None if self.study.best else self.data.validation]
-        closing = _SAVING_SECONDS + _TESTING_COST * each * sum(len(split.y) for split in scored if split)
-        seconds = max(self.clock.left - closing, _SAVING_SECONDS)
-        return seconds, min(seconds / (each * trainer.rows), trainer.epochs)
+    @property
+    def _seconds(self) -> float:
+        return self.clock.left if self.clock.limit else (1 - self.plan.share) * NOMINAL_SECONDS
 
-    def _train(self, trainer: Trainer, result: Result, folder: Path, seconds: float, affordable: float) -> int:
-        """Returns the epochs begun. With 0, the model is the one that the search trained."""
-        network, searched, progress = trainer.model.architecture, self.plan.epochs, _Progress()
-        kept: dict[str, Any] = {"model": trainer.model, "optimizer": trainer.optimizer, "progress": progress}
-        hurried = affordable < searched / 2  # so short a schedule would leave the searched weights worse
-        if (folder / STATE_FILE).exists():
-            load_state(folder, kept)
-        elif hurried or searched < min(trainer.epochs, EPOCHS[network.family]):
-            # There may be no best, or one that is the best only under new limits, whose weights are gone.
+    def _is_longer(self, note: dict[str, Any]) -> bool:
+        return bool(self.clock.limit) and self._seconds > _WORTH_REPEATING * note.get("seconds", self.clock.used)
+
+    def _still_serves(self, note: dict[str, Any], chosen: dict[str, Any]) -> bool:
+        limits, metrics = self.request.limits, note["metrics"]
+        if any(metrics[name] > (getattr(limits, name) or np.inf) for name in (LATENCY, "parameters", "flops")):
+            return False
+        if note["params"] == chosen["params"]:
+            return not self._is_longer(note)
+        return self._seconds < _WORTH_REPLACING * note.get("seconds", 0.0)
+
+    # Its training
+
+    def _trained(self, trial: TrialResult | None) -> Model | None:
+        """Only the best trials keep their weights."""
+        if trial:
             with suppress(TunerError):
-                load_state(result.checkpoint(), {"model": trainer.model})
-                if hurried:
-                    return 0
-        self.say(f"Training the winner on {trainer.rows:,} examples: {network.to_text()}")
-        saved = time.monotonic()
-        for done, epochs in trainer.timed_epochs(seconds, progress.done, progress.epochs):
-            progress.done, progress.epochs = done, epochs
-            if time.monotonic() > saved + _SAVE_EVERY:
-                with export.replacing(folder / STATE_FILE) as draft:
-                    save_state(draft.parent, kept)
-                self.study.note(TIME_NOTE, self.clock.used)
-                saved = time.monotonic()
-        return progress.epochs
+                model = Model(self._network(trial), self.request.data.schema)
+                load_state(self.result.checkpoint(trial), {"model": model})
+                return model.eval()
+        return None
 
+    def _train(self, leaders: list[TrialResult], found: dict[str, Any]) -> tuple[Model | None, dict[str, Any]]:
+        request, seconds = self.request, self._seconds
+        networks = list(map(self._network, leaders)) or [cast(Architecture, stored_graph(found["params"]))]
+        parent, assembler = (
+            self._trained(next(iter(leaders), None)),
+            Assembler(request, self.plan, self.hardware, seconds),
+        )
+        begun = self.study.notes.get(_BEGUN_NOTE)
+        if not (begun and begun["search"] == found["search"] and begun["params"] == found["params"]):
+            self._remove_progress()
+            searched = self.plan.epochs * self.plan.rows * self.plan.bounds(request).cost(networks[0])
+            # So short a schedule would leave the searched weights worse.
+            if parent and self.clock.left < searched / 2 and (alone := assembler.alone(networks[0])):
+                return parent, self._describe(found, leaders, alone, parent, None) | {"seconds": seconds}
+            chosen = self._augmentation(parent or self._trained(self.result.best))
+            if not (assembly := assembler.assemble(networks, chosen["flip"])):
+                return None, {}
+            begun = found | {"assembly": assembly.to_dict(), "augmentation": chosen, "seconds": seconds}
+            self.study.note(_BEGUN_NOTE, begun)
+        assembly = Assembly.from_dict(begun["assembly"])
+        fitting = self._fitting(assembly, leaders, parent, begun["augmentation"])
+        whole = side_by_side(assembly.members)
+        self.say(f"Training the final model, of {len(assembly.members)} x {assembly.members[0].to_text()}")
+        with torch_threads(self.hardware.cores):
+            closing = _CLOSING_SECONDS + self._test_seconds(whole, assembly.mirrored)
+            fitted = fitting.run(max(self.clock.left - closing, _LEAST_SECONDS))
+            note = self._describe(found, leaders, assembly, fitted.model, fitted)
+        return fitted.model, note | {"seconds": begun["seconds"], "recipe": vars(fitting.members[0].recipe)}
 
-def _save_final(study: Study, model: Model, note: dict[str, Any]) -> None:
-    """Make this the store's final model. The one that it replaces moves to model/earlier/1, 2 and so on."""
-    folder = _folder(study)
-    present = [folder / name for name in MODEL_FILES if (folder / name).exists()]
-    if present:
-        _copy_aside(study, present)
-    study.note(FINAL_NOTE, None)  # or a kill in the next moment would pair the old note with the new model
-    for file in present:
-        file.unlink()
-    model.save(folder)
-    study.note(FINAL_NOTE, note)
+    def _augmentation(self, trained: Model | None) -> dict[str, Any]:
+        """A trial that has neither mirrored nor blanked its images can tell whether that would falsify labels."""
+        request, data, flip, cutout = self.request, self.request.data, self.plan.flip, 0
+        if data.schema.family != "cnn" or data.schema.classes is None:
+            return {"flip": False, "cutout": 0}
+        # A pretrained network has learnt to ignore mirroring, and a short trial may not have unlearnt that.
+        if trained and data.validation and not request.start:
+            x, y = (torch.tensor(array) for array in data.validation)
+            with torch_threads(self.hardware.cores):
+                trained.to(self.hardware.devices[0])
+                flip = augmentation.allows_mirroring(trained, x, y) if flip is None else flip
+                cutout = augmentation.allowed_cutout(trained, x, y)
+        flip = request.fixed.get("flip", flip)
+        return {"flip": augmentation.probe_mirroring(data) if flip is None else flip, "cutout": cutout}
 
+    def _fitting(
+        self, assembly: Assembly, leaders: list[TrialResult], parent: Model | None, allowed: dict[str, Any]
+    ) -> Fitting:
+        request, plan, hardware = self.request, self.plan, self.hardware
+        epochs, device = plan.final_epochs(request, timed=bool(self.clock.limit)), hardware.devices[0]
+        epoch_seconds = plan.bounds(request).cost(assembly.members[0]) * len(request.data.train.y)
+        is_long = min(self._seconds * hardware.speed(len(assembly.members)) / epoch_seconds, epochs) >= _CUTOUT_EPOCHS
+        chosen = allowed if is_long else allowed | {"cutout": 0}
+        members = []
+        for index, network in enumerate(assembly.members):
+            # An MLP starts afresh, since its trial has learnt the rows that will stop it early.
+            images = network.family == "cnn"
+            params = leaders[0 if images else index % len(leaders)].params if leaders else {}
+            weights = parent if parent and images and not index else request.start
+            members.append(Member(network, request.recipe(network, device, params, **chosen), weights))
+        teacher = None
+        if larger := assembly.teacher:
+            teacher = Member(larger, request.recipe(larger, device, {}, flip=allowed["flip"]), request.start)
+        devices, seed = list(dict.fromkeys(hardware.devices)), self.study.seed
+        return Fitting(
+            members,
+            request.data,
+            request.metric,
+            epochs,
+            devices,
+            hardware.cores,
+            seed,
+            assembly.mirrored,
+            teacher,
+            self._progress_folder,
+            tick=lambda: self.study.note(TIME_NOTE, self.clock.used),
+        )
 
-def _earlier_final(study: Study, params: dict[str, Any]) -> tuple[Model, dict[str, Any]] | None:
-    """The longest trained of the replaced models with these stored parameters, and its note."""
-    parent, notes = _folder(study) / _EARLIER_FOLDER, study.notes.get(_EARLIER_NOTE, {})
-    for name, note in sorted(notes.items(), key=lambda item: -item[1]["epochs"]):
-        if note["params"] == params and all((parent / name / file).exists() for file in MODEL_FILES):
-            return load_model(parent / name), note
-    return None
+    @property
+    def _progress_folder(self) -> Path:
+        assert self.study.folder
+        return self.study.folder / _PROGRESS_FOLDER / "members"
 
+    def _remove_progress(self) -> None:
+        """Only the files that a fitting writes: the folder may be the user's too."""
+        members = [self._progress_folder / str(index) for index in range(MAX_PARENTS + 1)]
+        for folder in members:
+            (folder / STATE_FILE).unlink(missing_ok=True)
+        for folder in [*members, self._progress_folder, self._progress_folder.parent]:
+            with suppress(OSError):  # there is none, or it still holds something
+                folder.rmdir()
+        self.study.note(_BEGUN_NOTE, None)
 
-def _folder(study: Study) -> Path:
-    assert study.folder
-    return study.folder / MODEL_FOLDER
+    # Its scores
 
+    def _test_seconds(self, network: Architecture, mirrored: bool) -> float:
+        if not (self.clock.limit and (test := self.request.data.test)):
+            return 0.0
+        model = Model(network, self.request.data.schema, mirrored).to(self.hardware.devices[0])
+        x, times = torch.tensor(test.x[:_TIMED_EXAMPLES]), []
+        for _ in range(2):
+            began = time.perf_counter()
+            model.outputs_for(x).cpu()
+            times.append(time.perf_counter() - began)
+        return _TEST_MARGIN * min(times) * len(test.y) / len(x)
 
-def _copy_aside(study: Study, files: list[Path]) -> None:
-    parent, notes = _folder(study) / _EARLIER_FOLDER, study.notes.get(_EARLIER_NOTE, {})
-    name = next(name for name in map(str, itertools.count(1)) if name not in notes and not (parent / name).exists())
-    (parent / name).mkdir(parents=True)
-    for file in files:
-        shutil.copy2(file, parent / name)
-    if note := study.notes.get(FINAL_NOTE):
-        (parent / name / "metrics.json").write_text(json.dumps(note["metrics"]), encoding="utf-8")
-        study.note(_EARLIER_NOTE, notes | {name: note})
+    def _describe(
+        self, found: dict[str, Any], leaders: list[TrialResult], assembly: Assembly, model: Model, fitted: Fitted | None
+    ) -> dict[str, Any]:
+        data, metric, offsets = self.request.data, self.request.metric, model.offsets.cpu().numpy()
+
+        def outputs_for(x: np.ndarray) -> np.ndarray:
+            outputs = model.outputs_for(torch.from_numpy(np.array(x))).cpu()
+            return ((outputs - model.offsets.cpu()).log_softmax(dim=1) if model.classifies else outputs).numpy()
+
+        assert data.validation
+        split, y = "validation", fitted.y if fitted else data.validation.y
+        outputs = fitted.outputs if fitted else outputs_for(data.validation.x)
+        metrics = dict(leaders[0].metrics) if leaders else metric.scores(outputs, y, offsets)
+        metrics |= {LATENCY: assembly.latency_ms, **counts(model.architecture, data.schema, model.mirrored)}
+        if data.test:
+            split, outputs, y = "test", outputs_for(data.test.x), data.test.y
+            metrics |= {f"test_{name}": value for name, value in metric.scores(outputs, y, offsets).items()}
+        note = found | {"metrics": metrics, "epochs": fitted.epochs if fitted else 0, "metric": metric.name}
+        note |= {"architecture": model.architecture.to_text(), "assembly": assembly.to_dict()}
+        if model.classifies:
+            table = per_class((outputs + offsets).argmax(axis=1), y, data.schema.outputs)
+            columns = {name: column.tolist() for name, column in table.items()}
+            note["classes"] = {"split": split, "columns": columns, "baseline": metric.baseline(y)}
+        return note

@@ -1,6 +1,6 @@
 """Kernels over architectures.
 
-A row is an entry's number in the catalogue, then perhaps a learning rate in [0, 1]. `a` and `b` are embedded rows, n
+A row is an entry's number in the catalogue, then any hyper-parameters in [0, 1]. `a` and `b` are embedded rows, n
 and m of them; `theta` holds log hyper-parameters. Distances and inner products are stacked as kinds x n x m. A
 pullback takes the gradient of a loss by the Gram matrix (n x n), and returns its gradient by `theta`.
 """
@@ -73,13 +73,13 @@ class GraphKernel:
     """A Matern kernel on a weighted sum of distances, plus a linear trend in each group of features.
 
     The distances are normalised OTMANN at each `nu`, and squared differences in each group: pattern counts, sizes
-    and the learning rate. theta: each distance's log weight, the log amplitude, each trend's log variance.
+    and each hyper-parameter. theta: each distance's log weight, the log amplitude, each trend's log variance.
     """
 
-    def __init__(self, features: Features, nu: Sequence[float], with_rate: bool) -> None:
+    def __init__(self, features: Features, nu: Sequence[float], hyperparameters: int) -> None:
         self.features, self.groups = features, [slice(g.start + 1, g.stop + 1) for g in features.groups]
-        if with_rate:
-            self.groups.append(slice(self.groups[-1].stop, None))
+        for _ in range(hyperparameters):
+            self.groups.append(slice(self.groups[-1].stop, self.groups[-1].stop + 2))
         self.distances = Distances(features.catalogue, nu) if nu else None
         if self.distances:
             numbers = np.array([entry.number for entry in features.reference])
@@ -96,8 +96,9 @@ class GraphKernel:
         self._fitted: tuple[Array, Array, Array] | None = None  # a fit asks about the same points many times
 
     def embed(self, rows: Array) -> Array:
-        rate = 2.0 * rows[:, 1:] - 1.0  # with its square, since the best rate lies between two bad ones
-        return np.hstack([rows[:, :1], self.features.of(rows[:, 0]) / self.features.scale, rate, rate**2 - 1 / 3])
+        values = 2.0 * rows[:, 1:] - 1.0  # each with its square, since the best lies between two bad ones
+        pairs = np.dstack([values, values**2 - 1 / 3]).reshape(len(rows), 2 * values.shape[1])
+        return np.hstack([rows[:, :1], self.features.of(rows[:, 0]) / self.features.scale, pairs])
 
     def _norms(self, a: Array) -> Array:
         return np.add.reduceat(a * a, [group.start for group in self.groups], axis=1).T

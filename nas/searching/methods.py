@@ -8,21 +8,22 @@ from typing import cast
 
 import numpy as np
 
-from nas.searching.domain import RATE, Architectures
+from nas.searching.domain import Architectures
 from nas.searching.evolution import parent_weights, published_evaluations
 from nas.searching.kernels import OtmannKernel
 from tuner import methods
 from tuner.acquisition import Acquisition, Context, Pointwise, RandomSearch
 from tuner.acquisition.improvement import log_ei
-from tuner.acquisition.pointwise import Utility
+from tuner.acquisition.pointwise import Utility, confidence_bound
 from tuner.methods import Method
 from tuner.space import Array, Params, Problem
-from tuner.space.dimensions import UNSET
 from tuner.surrogates import Data, GPSurrogate, Surrogate
 from tuner.surrogates.gp import Kernel
 
 _LEAST_SD = math.sqrt(0.05 * 0.005)  # the published floor, a twentieth of the noise, at the least published noise
 _MAX_SEEDS = 100  # the best tried networks, which bounds the time of a suggestion
+# Standard deviations, in `nas.search`. Expected improvement spends its few dozen noisy trials on the strangest mutants.
+_OPTIMISM = 0.5
 _TRIES = 200  # to find a mutant that is new and allowed
 
 
@@ -60,13 +61,12 @@ class _OtmannGP(GPSurrogate):
 class _ByEvolution(Pointwise):
     def propose(self, context: Context) -> Params | None:
         domain = cast(Architectures, context.problem.domain)
-        usual = {RATE: domain.rates.default} if domain.rates and domain.rates.default is not UNSET else {}
         return domain.evolved(
             self.score(context),
             context.rng,
             domain.tried(_results(context, _MAX_SEEDS)[0]),
             context.admit,
-            {**usual, **context.fixed},
+            {**domain.defaults, **context.fixed},
             mutants=published_evaluations(context.history.trained + 1),
             weights=lambda log_scores: parent_weights(np.exp(log_scores - np.nanmax(log_scores))),
         )
@@ -98,7 +98,7 @@ class Auto(methods.Auto):
 
 @dataclass(frozen=True, kw_only=True)
 class Nasbot(methods.EI):
-    """Expected improvement under the OTMANN kernel, maximised by evolution. The learning rate stays at its default."""
+    """Expected improvement under the OTMANN kernel, maximised by evolution. Hyper-parameters stay at their defaults."""
 
     acquisition: Acquisition | Utility | str | None = _floored_ei
 
@@ -139,4 +139,6 @@ METHODS: dict[str, type[Method]] = {"auto": Auto, "nasbot": Nasbot, "evolution":
 def method_named(name: str, first_design: int) -> Method:
     if name not in METHODS:
         raise ValueError(f"method must be one of {', '.join(METHODS)}, or a method object, not {name!r}")
+    if name == "auto":
+        return Auto(first_design=first_design, acquisition=confidence_bound(_OPTIMISM**2))
     return METHODS[name](first_design=first_design)

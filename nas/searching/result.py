@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from nas.graphs.architecture import Architecture
+from nas.searching.domain import ARCHITECTURE, GRAPH, PARENT, stored_graph
+from nas.searching.winner import Gain
 from tuner.errors import StoreError, TunerError
 from tuner.history.pareto import nondominated
 from tuner.study import Result, TrialResult
@@ -17,10 +18,11 @@ from tuner.study import load as load_study
 from tuner.study.summary import listed
 
 if TYPE_CHECKING:
-    from nas.training.model import Model
+    from nas.models.model import Model
 
 SETUP_NOTE, FINAL_NOTE = "nas", "nas_final"
 MODEL_FOLDER = "model"
+_CLASS_LINES = 12  # of the printed table; the classes with the lowest recall
 
 
 def search_state(result: Result) -> list[Any]:
@@ -32,11 +34,19 @@ def search_state(result: Result) -> list[Any]:
 class NetworkResult(TrialResult):
     @property
     def architecture(self) -> Architecture:
-        return Architecture.from_text(self.params["architecture"])
+        return cast(Architecture, stored_graph(self.params))
 
 
 class SearchResult(Result):
-    """A `tuner.Result` whose trials have an `architecture`, and whose `best` also has the final test metrics."""
+    """A `tuner.Result` whose trials have an `architecture`, and whose `best` describes the final model.
+
+    Attributes:
+        best: The winning trial, with the final model's architecture, latency, counts and test metrics.
+        gain: The best other trial against the anchor; None if there are not both.
+        recipe: The fields of the final training's `Recipe`, such as whether it mirrored the images.
+        per_class: For each class its examples, precision, recall and f1, on the test split or else held-out examples.
+        baseline: The scores of always naming the commonest class, on the same examples.
+    """
 
     best: NetworkResult | None
 
@@ -46,14 +56,23 @@ class SearchResult(Result):
             trials[:] = [NetworkResult(**vars(trial)) for trial in trials]
         self.best = NetworkResult(**vars(study.best)) if study.best else None
         final = self.notes.get(FINAL_NOTE)
-        self._final = final if final and final["search"] == search_state(self) else None
-        if self._final and self.best:
-            self.best = dataclasses.replace(self.best, metrics=self._final["metrics"])
-        elif self._final:  # the search finished no network, and the final training stood in
-            number, params, metrics, epochs = (self._final[name] for name in ("number", "params", "metrics", "epochs"))
-            self.best = NetworkResult(
-                number, params, {"epochs": epochs}, metrics, "complete", None, True, 0, None, [], {}
-            )
+        final = self._final = final if final and final["search"] == search_state(self) else {}
+        if final:
+            self.best = self._as_trial(final)
+        self.gain = Gain(**final["gain"]) if final.get("gain") else None
+        self.recipe: dict[str, Any] = final.get("recipe", {})
+        columns, names = final.get("classes", {}).get("columns", {}), self.notes[SETUP_NOTE]["schema"]["classes"] or ()
+        self.per_class = {name: dict(zip(columns, row)) for name, row in zip(names, zip(*columns.values()))}
+        self.baseline: dict[str, float] = final.get("classes", {}).get("baseline", {})
+
+    def _as_trial(self, final: dict[str, Any]) -> NetworkResult:
+        number, params, metrics = final["number"], final["params"], final["metrics"]
+        if (text := final.get("architecture")) and text != str(stored_graph(params)):
+            params = {name: value for name, value in params.items() if name != GRAPH} | {ARCHITECTURE: text}
+        # Where the search finished no network, the final training stood in.
+        stand_in = NetworkResult(number, {}, {"epochs": final["epochs"]}, {}, "complete", None, True, 0, None, [], {})
+        trial = next((t for t in self.trials if t.number == number and t.state == "complete"), stand_in)
+        return NetworkResult(**vars(trial) | {"params": params, "metrics": metrics})
 
     @property
     def frontier(self) -> list[TrialResult]:
@@ -65,7 +84,7 @@ class SearchResult(Result):
     def model(self, device: str = "cpu") -> Model:
         """The winner on `device`, in evaluation mode: after its final training, or else as the search left it."""
         from nas.data import Schema
-        from nas.training.model import Model, load_model
+        from nas.models.model import Model, load_model
         from tuner.runner import restore
 
         if self.best is None or self.store is None:
@@ -76,21 +95,61 @@ class SearchResult(Result):
         restore(self.checkpoint(), model=model)
         return model.to(device).eval()
 
+    def remarks(self) -> list[str]:
+        """What the search gained, and what the final training made of it, in sentences."""
+        found, final, gain = [], self._final, self.gain
+        if gain:
+            (objective,), by_number = self.problem.objectives, {trial.number: trial.metrics for trial in self.trials}
+            names = dict.fromkeys([objective, "error" if final["metric"] == "rmse" else final["metric"]])
+            old, new = by_number[gain.anchor], by_number[gain.challenger]
+            changes = ", ".join(f"{name} {old[name]:.4g} to {new[name]:.4g}" for name in names)
+            verdict = "so it replaced the anchor" if gain.replaced else "so the anchor stayed"
+            found.append(
+                f"From the anchor (trial {gain.anchor}) to the best other (trial {gain.challenger}): {changes}. "
+                f"Its paired gain in loss is {gain.loss:.3g}, and noise explains up to {gain.needed:.3g}, {verdict}."
+            )
+        if not final:
+            return ["The final training has not run; search again on this store to finish."]
+        if (assembly := final.get("assembly")) and final["epochs"]:
+            count, recipe = len(assembly["members"]), self.recipe
+            found.append(
+                f"The final training ran {final['epochs']} epochs" + f" of {count} networks" * (count > 1) + "."
+            )
+            found += ["It learnt from a larger teacher."] * bool(assembly["teacher"])
+            if len(self.notes[SETUP_NOTE]["schema"]["input_shape"]) == 3:
+                found.append(
+                    f"Images were {'' if recipe['flip'] else 'not '}mirrored, shifted by up to {recipe['shift']} pixels"
+                    + f" and blanked in squares of {recipe['cutout']}" * bool(recipe["cutout"])
+                    + "; the model averages over each image and its mirror image" * assembly["mirrored"]
+                    + "."
+                )
+        elif final["epochs"]:
+            found.append(f"The final training ran {final['epochs']} epochs.")
+        return found
+
+    def _class_lines(self) -> list[str]:
+        metric, rows = self._final["metric"], [(name, row) for name, row in self.per_class.items() if row["examples"]]
+        shown = rows if len(rows) <= _CLASS_LINES else sorted(rows, key=lambda each: each[1]["recall"])[:_CLASS_LINES]
+        baseline = listed({name: self.baseline[name] for name in ("accuracy", metric)})
+        lines = [f"The metric is {metric}. Always naming the commonest class would score {baseline}."]
+        lines.append(f"By class, on {self._final['classes']['split']} examples{', the worst' * (shown is not rows)}:")
+        return lines + [f"  {name!r}: {listed(row)}" for name, row in shown]
+
     def __repr__(self) -> str:
         if self.best is None:
             return super().__repr__()
+        searched = {
+            name: value for name, value in self.best.params.items() if name not in (ARCHITECTURE, GRAPH, PARENT)
+        }
         lines = [
             self.summary().partition("\n")[0],
             f"Best (trial {self.best.number}): {listed(self.best.metrics)}",
-            f"  {self.best.params['architecture']}; learning rate {self.best.params['learning_rate']:.3g}",
+            f"  {self.best.architecture}" + f"; {listed(searched)}" * bool(searched),
         ]
         if len(frontier := self.frontier) > 1:
             points = (f"{trial.metrics['error']:.4g} at {trial.metrics['latency_ms']:.3g} ms" for trial in frontier)
             lines.append(f"Validation error against latency: {', '.join(points)}")
-        if not self._final:
-            lines.append("The final training has not run; search again on this store to finish.")
-        elif self._final["epochs"]:
-            lines.append(f"The final training ran {self._final['epochs']} epochs.")
+        lines += self.remarks() + (self._class_lines() if self.per_class else [])
         return "\n".join([*lines, f"Store: {self.store}"])
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import weakref
 from collections.abc import Iterator
 from typing import Any
@@ -11,10 +12,12 @@ import torch
 from torch import Tensor
 
 from nas.data import Data, Split
-from nas.training.model import as_input
+from nas.graphs.architecture import Architecture
+from nas.models.blocks import Bins
+from nas.models.model import Model, as_input
 
 _SAMPLE_VALUES = 2**23  # enough pixels for statistics: 2,700 CIFAR images
-_MAX_ASYMMETRY = 0.02  # CIFAR-10 is near 0, and digits and letters are several times above
+_SAMPLE_ROWS = 20_000  # enough for quantiles
 _RESIDENT: weakref.WeakKeyDictionary[Data, dict[torch.device, Resident]] = weakref.WeakKeyDictionary()
 
 
@@ -28,18 +31,16 @@ def resident(data: Data, device: torch.device) -> Resident:
 
 class Resident:
     def __init__(self, data: Data, device: torch.device) -> None:
-        self.device = device
+        self.device, self.schema = device, data.schema
         self._arrays: dict[str, Split | None] = {"train": data.train, "validation": data.validation, "test": data.test}
         self._tensors: dict[str, tuple[Tensor, Tensor]] = {}
         x, y = data.train
         self.statistics: dict[str, Tensor] = {}
-        self.mirrors_freely = False
+        self._ramps: dict[int, np.ndarray] = {}
         if x.ndim == 4:
             count = max(_SAMPLE_VALUES // x[0].size, 200)
             sample = as_input(torch.tensor(x[:count]))
             self._measure("input", sample.permute(0, 2, 3, 1).flatten(0, 2).numpy())
-            if data.schema.classes is not None:
-                self.mirrors_freely = asymmetry(sample, torch.tensor(y[:count])) < _MAX_ASYMMETRY
         else:
             self._measure("input", x)
         if data.schema.classes is None:
@@ -54,6 +55,20 @@ class Resident:
         self.statistics[f"{name}_mean"] = mean
         self.statistics[f"{name}_scale"] = torch.where(spread > 1e-7 * mean.abs(), spread, 1.0)
 
+    def ramps(self, count: int) -> np.ndarray:
+        """Up to `count` ramps over the normalised features with over two values: rows of feature, centre and slope."""
+        if count not in self._ramps:
+            x = self.split("train")[0][:_SAMPLE_ROWS].cpu()
+            columns = ((x - self.statistics["input_mean"]) / self.statistics["input_scale"]).nan_to_num().numpy().T
+            numeric = [(i, c, values) for i, c in enumerate(columns) if len(values := np.unique(c)) > 2]
+            rows: list[tuple[int, float, float]] = []
+            # Features with few values go first, and leave their unused share to the others.
+            for place, (i, column, values) in enumerate(sorted(numeric, key=lambda each: len(each[2]))):
+                edges = _edges(column, values, (count - len(rows)) // (len(numeric) - place))
+                rows += [(i, (low + high) / 2, 1 / (high - low)) for low, high in itertools.pairwise(edges)]
+            self._ramps[count] = np.array(rows).reshape(-1, 3)
+        return self._ramps[count]
+
     def split(self, name: str) -> tuple[Tensor, Tensor]:
         if name not in self._tensors:
             arrays = self._arrays.get(name)
@@ -65,12 +80,12 @@ class Resident:
         return self._tensors[name]
 
     def batches(
-        self, rows: int, count: int, shift: int, flip: bool, seed: int, epoch: int
+        self, rows: int, count: int, shift: int, flip: bool, seed: int, epoch: int, first: int = 0
     ) -> Iterator[tuple[Tensor, Tensor]]:
-        """The first `rows` examples in `count` near-equal batches. The same seed and epoch give the same batches."""
+        """`rows` examples from `first` on, in `count` near-equal batches. A seed and an epoch fix the batches."""
         x, y = self.split("train")
         rng = np.random.default_rng([seed, epoch])
-        order = rng.permutation(rows)
+        order = (rng.permutation(rows) + first) % len(y)
         if x.dim() == 2:
             for chosen in self._on_device(order).tensor_split(count):
                 yield x.index_select(0, chosen), y.index_select(0, chosen)
@@ -78,7 +93,7 @@ class Resident:
         _, height, width, channels = x.shape
         down, across = _shifted(height, shift), _shifted(width, shift)
         # Each image is mirrored in every other epoch, which shows more distinct images than tossing a coin.
-        mirrored = (np.random.default_rng(seed).integers(2, size=rows)[order] + epoch) % 2 * flip
+        mirrored = (np.random.default_rng(seed).integers(2, size=len(y))[order] + epoch) % 2 * flip
         offsets = rng.integers(len(down), size=(2, rows))
         plan = self._on_device(np.stack([order, offsets[0], offsets[1] + mirrored * len(across)]))
         row_starts, columns = self._on_device(down * width), self._on_device(np.vstack([across, across[:, ::-1]]))
@@ -98,14 +113,31 @@ def _shifted(side: int, shift: int) -> np.ndarray:
     return np.lib.stride_tricks.sliding_window_view(np.pad(np.arange(side), shift, mode="reflect"), side)
 
 
-def asymmetry(images: Tensor, labels: Tensor) -> float:
-    """The share of the difference between images and their mirror images that the class explains, beyond chance.
+def _edges(column: np.ndarray, values: np.ndarray, most: int) -> np.ndarray:
+    """Half are quantiles of the rows, and half of the distinct values, which splits a column that is mostly zero."""
+    if len(values) <= most + 1:
+        return values
+    levels = np.linspace(0, 1, most // 2 + 1)
+    return np.unique([np.quantile(each, levels, method="nearest") for each in (column, values)])
 
-    Near 0 where a mirrored image is as good an example as the original, and well above for digits or arrows.
-    """
-    difference = (images - images.flip(3)).flatten(1)
-    counts = torch.bincount(labels)
-    sums = difference.new_zeros(len(counts), difference.shape[1]).index_add_(0, labels, difference)
-    explained = float((sums.square().sum(dim=1) / counts.clamp_min(1)).sum())
-    total, chance = float(difference.square().sum()), int(counts.count_nonzero()) / len(labels)
-    return (explained / total - chance) / (1 - chance) if total > 0 and chance < 1 else 1.0
+
+def cut_out(images: Tensor, side: int, fill: Tensor, generator: torch.Generator) -> Tensor:
+    """With a random square of each image set to `fill`. Images are batch x channels x height x width."""
+    down, across = (
+        ((torch.arange(size) - torch.randint(size, (len(images), 1), generator=generator)).abs() < side / 2)
+        for size in images.shape[2:]
+    )
+    return torch.where((down[:, None, :, None] & across[:, None, None, :]).to(images.device), fill, images)
+
+
+def seeded_model(architecture: Architecture, data: Resident, seed: int) -> Model:
+    """An untrained model on the CPU, with the data's statistics."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        model = Model(architecture, data.schema)
+    for name, values in data.statistics.items():
+        model.get_buffer(name).view(-1).copy_(values)
+    for bins in (block for block in model.network.blocks if isinstance(block, Bins)):
+        for buffer, values in zip((bins.feature, bins.centre, bins.slope), data.ramps(len(bins.feature)).T):
+            buffer[: len(values)] = torch.from_numpy(values)
+    return model

@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
-from nas.training.network import Network
+from nas.models.blocks import SqueezeExcite
+from nas.models.network import Network
 
 _QUINTIC = (3.4445, -4.775, 2.0315)  # Muon's published Newton-Schulz coefficients
 _ITERATIONS = 3  # enough to even out the large singular values
@@ -19,11 +20,14 @@ _BETAS = (0.9, 0.99)  # a short memory, as trainings are a few thousand steps
 
 
 class Optimizer:
-    def __init__(self, network: Network, momentum: float, precision: torch.dtype) -> None:
-        decisions = {p for u in network.architecture.decisions for p in network.blocks[u].parameters()}
-        self._matrices = [p for p in network.parameters() if p.dim() > 1 and p not in decisions]
-        self._others = [p for p in network.parameters() if p.dim() == 1 or p in decisions]
-        self._momentum, self._precision = momentum, precision
+    def __init__(self, network: Network, momentum: float, precision: torch.dtype, weight_decay: float = 0.0) -> None:
+        ends = [network.blocks[u] for u in network.architecture.decisions]
+        ends += [module for module in network.modules() if isinstance(module, SqueezeExcite)]
+        unscaled = {p for module in ends for p in module.parameters()}  # no batch-norm follows, so their scale matters
+        trained = [p for p in network.parameters() if p.requires_grad]
+        self._matrices = [p for p in trained if p.dim() > 1 and p not in unscaled]
+        self._others = [p for p in trained if p.dim() == 1 or p in unscaled]
+        self._momentum, self._precision, self._weight_decay = momentum, precision, weight_decay
         self._state = {
             "velocities": [torch.zeros_like(p) for p in self._matrices],
             "means": [torch.zeros_like(p) for p in self._others],
@@ -55,13 +59,15 @@ class Optimizer:
             )
 
     def _move(self, weight: Tensor, direction: Tensor, rate: float) -> None:
-        if weight.dim() == 4:
-            # Batch-norm undoes a filter's scale. Pinning it makes the rate a relative step, and replaces weight decay.
-            weight.mul_(len(weight) ** 0.5 / weight.norm().clamp_min(1e-12))
-            weight, direction = weight.permute(0, 2, 3, 1), direction.permute(0, 2, 3, 1)
-        else:
-            rate *= max(1.0, weight.shape[0] / weight.shape[1]) ** 0.5
-        weight.sub_(orthogonalize(direction.flatten(1).to(self._precision)).reshape(weight.shape), alpha=rate)
+        step = rate * max(1.0, len(weight) ** 2 / weight.numel()) ** 0.5  # a tall matrix has fewer singular values
+        if weight.dim() == 2:
+            weight.mul_(1 - rate * self._weight_decay).sub_(orthogonalize(direction.to(self._precision)), alpha=step)
+            return
+        # Batch-norm undoes a filter's scale. Pinning it makes the rate a relative step, and replaces weight decay.
+        weight, direction, norm = weight.permute(0, 2, 3, 1), direction.permute(0, 2, 3, 1), weight.norm()
+        update = orthogonalize(direction.flatten(1).to(self._precision)).reshape(weight.shape)
+        weight.addcmul_(update, norm, value=-step / len(weight) ** 0.5)
+        weight.mul_(norm / weight.norm().clamp_min(1e-12))
 
     def state_dict(self) -> dict[str, list[Tensor]]:
         return dict(self._state)

@@ -3,8 +3,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import nas
+
+EVERY_KIND = (
+    "ip @12, conv3-hs 8, max-pool3, inv3-se 8, conv3 16, max-pool, dw3, conv1 16, se, inv5-se-hs 16 x40, "
+    "basic3 16 x8, bottle3 24 /2 x8, conv1-hs 16, fc-hs 16, softmax, op"
+)
 
 
 @pytest.fixture(scope="session")
@@ -52,6 +58,36 @@ def stripes():
     pattern = np.where(y[:, None, None], wave[:, :, None], wave[:, None, :])
     x = (120 + pattern[..., None] + rng.normal(0, 20, (200, 12, 12, 3))).clip(0, 255).astype(np.uint8)
     return x, np.array(["level", "upright"])[y]
+
+
+@pytest.fixture(scope="session")
+def hooks():
+    """Two classes that are each other's mirror images, anywhere and in either contrast, so that their means agree."""
+    rng, hook = np.random.default_rng(0), np.zeros((12, 12))
+    hook[:5, 0] = hook[4, :4] = 80
+    x = np.array([np.roll(hook, rng.integers(8, size=2), (0, 1)) * rng.choice([-1, 1]) for _ in range(400)])
+    x[1::2] = x[1::2, :, ::-1]
+    return (128 + x + rng.normal(0, 5, x.shape)).astype(np.uint8), np.arange(400) % 2
+
+
+@pytest.fixture(scope="session")
+def reshaped():
+    """CNNs with every kind of layer beyond NASBOT's."""
+    rng, found = np.random.default_rng(0), [nas.Architecture.from_text(EVERY_KIND)]
+    for operator in nas.SHAPE_OPERATORS * 2 + nas.OPERATORS:
+        found.append(nas.mutate(found[rng.integers(len(found))], rng, operator))
+    return found
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_thread():
+    """Threads that wait for each other crawl when other tests share the cores."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OMP_NUM_THREADS", "1")
+        yield
+    torch.set_num_threads(threads)
 
 
 @pytest.fixture(scope="session")

@@ -28,7 +28,7 @@ def test_each_operator_does_what_its_name_says(family, operator):
         else:
             assert not removed and len(b.edges) - len(a.edges) == len(b) - len(a) + 1
             if operator == "skip":
-                assert {label for label, _, _ in added} <= {"avg-pool"}
+                assert {layer.label for layer in added} <= {"avg-pool"}
             else:
                 assert added and set(added) <= set(map(a.layer, range(len(a))))
 

@@ -40,6 +40,6 @@ def test_the_pool_follows_the_budget_and_the_limits(monkeypatch):
 
 def test_affordable_flops_grow_with_the_time(monkeypatch):
     ticks = iter(range(100))
-    monkeypatch.setattr("nas.searching.starting.time", type("Clock", (), {"perf_counter": lambda: next(ticks)}))
+    monkeypatch.setattr("nas.sizing.starting.time", type("Clock", (), {"perf_counter": lambda: next(ticks)}))
     data = data_of(5)
     assert nas.affordable_flops(data, 20) == pytest.approx(2 * nas.affordable_flops(data, 10))

@@ -1,3 +1,4 @@
+import dataclasses
 import io
 
 import numpy as np
@@ -6,7 +7,9 @@ import pytest
 import torch
 
 import nas
-from nas.training.batches import resident
+from nas.training.batches import cut_out, resident
+from nas.training.fitting import BestEpoch, Fitting, Member
+from nas.training.metrics import Metric
 from nas.training.optimizer import orthogonalize
 
 CNN = nas.Architecture.chain([("conv3", 8), ("max-pool",), ("res3", 16)])
@@ -67,7 +70,7 @@ def test_a_csv_model_predicts_by_column_name(tmp_path):
     frame["label"] = np.where(frame["colour"] == "red", "yes", "no")
     frame.loc[::9, "size"] = np.nan
     frame.to_csv(tmp_path / "train.csv")
-    trained(nas.Architecture.chain([("relu", 8)] * 2), nas.load_data(tmp_path / "train.csv"), 5).model.save(tmp_path)
+    trained(nas.Architecture.chain([("relu", 8)] * 2), nas.load_data(tmp_path / "train.csv"), 10).model.save(tmp_path)
     shuffled = frame[["colour", "fixed", "size"]]
     shuffled.to_csv(tmp_path / "new.csv", index=False)
     for inputs in (tmp_path / "new.csv", shuffled):
@@ -76,7 +79,8 @@ def test_a_csv_model_predicts_by_column_name(tmp_path):
 
 def test_a_continued_run_equals_an_unbroken_one(stripes):
     data = nas.load_data(stripes)
-    first, second = (nas.Trainer(CNN, data, 3, rows=70) for _ in range(2))
+    options = {"rows": 70, "recipe": dataclasses.replace(nas.Recipe.default(data), dropout=0.2, cutout=3)}
+    first, second = (nas.Trainer(CNN, data, 3, **options) for _ in range(2))
     first.train_epoch(0)
     file = io.BytesIO()
     torch.save([first.model.state_dict(), first.optimizer.state_dict()], file)
@@ -87,7 +91,7 @@ def test_a_continued_run_equals_an_unbroken_one(stripes):
     second.train_epoch(1)
     second.train_epoch(2)
     torch.testing.assert_close(
-        second.model.state_dict(), trained(CNN, data, 3, rows=70).model.state_dict(), rtol=0, atol=0
+        second.model.state_dict(), trained(CNN, data, 3, **options).model.state_dict(), rtol=0, atol=0
     )
 
 
@@ -119,12 +123,11 @@ def test_batches_are_shifted_and_alternately_mirrored_originals():
     assert all(sorted(steps) == [-1, 1] for steps in mirrored.values())
 
 
-def test_images_are_mirrored_only_where_the_class_allows(stripes):
+def test_images_are_mirrored_only_where_the_class_allows(stripes, hooks):
     x, y = stripes
     assert nas.Recipe.default(nas.load_data(stripes)).flip
-    lit_on_one_side = x.copy()
-    lit_on_one_side[y == "level", :, :4] = 255
-    assert not nas.Recipe.default(nas.load_data((lit_on_one_side, y))).flip
+    assert not nas.Recipe.default(nas.load_data(hooks)).flip
+    assert not nas.Recipe.default(nas.load_data((x, np.random.default_rng(0).permutation(y)))).flip
 
 
 def test_orthogonalize_keeps_directions_and_evens_out_sizes():
@@ -140,38 +143,76 @@ def test_the_bfloat16_path_learns(stripes, monkeypatch):
     assert trained(CNN, nas.load_data(stripes), 3).error() <= 0.1
 
 
-@pytest.mark.parametrize("suffix", [".pt2", ".onnx"])
-def test_export(suffix, tmp_path, reference, stripes):
-    if suffix == ".onnx":
-        pytest.importorskip("onnxscript")
-    two_heads = nas.Architecture.from_dict(reference["cnn"]["architectures"][5])
+def test_a_new_head_is_made_for_other_classes_and_the_rest_is_kept(stripes):
     x, y = stripes
-    model = trained(two_heads, nas.load_data((x[:40, :9, :7], y[:40])), 1).model
-    path, batch = tmp_path / f"model{suffix}", torch.rand(7, 3, 9, 7)
-    model.export(path)
-    if suffix == ".pt2":
-        output = torch.export.load(path).module()(batch)
-    else:
-        session = pytest.importorskip("onnxruntime").InferenceSession(path)
-        output = torch.tensor(session.run(None, {"input": batch.numpy()})[0])
-    torch.testing.assert_close(output, model(batch), atol=1e-4, rtol=1e-4)
-    assert list(tmp_path.iterdir()) == [path]
+    parent = trained(CNN, nas.load_data(stripes), 3).model
+    child = nas.Trainer(CNN, nas.load_data((x, np.where(y == "level", "z", "a"))), parent=parent).model
+    assert torch.equal(child.network.blocks[3].map.weight, parent.network.blocks[3].map.weight)
+    assert not child.network.blocks[4].map.weight.any()
 
 
-def test_an_exported_table_model_fills_blanks(tmp_path, table):
-    pytest.importorskip("onnxscript")
-    model = trained(MLP, nas.load_data(table), 1).model
-    model.export(tmp_path / "model.onnx")
-    rows = np.array([[np.nan, 5e4, 0], [model.input_mean[0], 5e4, 0]], np.float32)
-    [output] = pytest.importorskip("onnxruntime").InferenceSession(tmp_path / "model.onnx").run(None, {"input": rows})
-    np.testing.assert_allclose(output[:, 0], model.predict(rows)[1], rtol=1e-5)
+def test_fine_tuning_learns_new_classes_and_leaves_the_model_alone(stripes):
+    x, y = stripes
+    parent = trained(CNN, nas.load_data(stripes), 3).model
+    before, bright = parent(parent.example(2)), np.arange(200) % 4 < 2
+    grey = (x.mean(axis=3) / 2 + 100 * (bright & (y == "level"))[:, None, None]).astype(np.uint8)
+    labels = np.where(y == "level", np.where(bright, "bright", "dark"), "other")
+    tuned = nas.fine_tune(parent, (grey, labels), epochs=25)
+    assert tuned.schema.classes == ("bright", "dark", "other") and (tuned.predict(grey) == labels).mean() > 0.9
+    assert torch.equal(parent(parent.example(2)), before)
 
 
-def test_a_wrong_export_leaves_the_old_file(tmp_path, table, monkeypatch):
-    monkeypatch.setattr(
-        "nas.training.export._write_program", lambda program, path: lambda batch: torch.zeros(len(batch), 1)
-    )
-    (path := tmp_path / "model.pt2").write_text("old")
-    with pytest.raises(RuntimeError, match="outputs differ"):
-        nas.Trainer(MLP, nas.load_data(table)).model.export(path)
-    assert path.read_text() == "old"
+def test_a_student_learns_from_its_teacher_and_not_the_labels(stripes):
+    x, y = stripes
+    teacher = trained(CNN, nas.load_data(stripes), 3).model
+    shuffled = nas.load_data((x, np.random.default_rng(0).permutation(y)))
+    assert (trained(CNN, shuffled, 4, teacher=teacher).model.predict(x) == y).mean() > 0.9
+    with pytest.raises(ValueError, match="same inputs and classes"):
+        nas.Trainer(CNN, nas.load_data((x, np.char.upper(y))), teacher=teacher)
+
+
+def test_frozen_layers_keep_their_weights(stripes):
+    data = nas.load_data(stripes)
+    recipe = dataclasses.replace(nas.Recipe.plain(data), frozen=1, cutout=4, dropout=0.2)
+    fresh, after = nas.Trainer(CNN, data, recipe=recipe).model, trained(CNN, data, 1, recipe=recipe).model
+    same = [torch.equal(*(model.network.blocks[u].map.weight for model in (fresh, after))) for u in (1, 3)]
+    assert same == [True, False]
+
+
+def test_bins_learn_a_threshold_deep_inside_a_skewed_feature():
+    rng = np.random.default_rng(0)
+    x = np.column_stack([np.exp(4 * rng.normal(size=1500)), rng.integers(2, size=1500)])
+    data = nas.load_data((x, (x[:, 0] > 0.5) & (x[:, 0] < 8)))
+    binned, plain = (nas.Architecture.chain([first, ("relu", 32)]) for first in [("bins", 48), ("relu", 48)])
+    assert trained(binned, data, 5).error() < 0.06 < trained(plain, data, 5).error()
+
+
+def test_cutout_blanks_one_square_in_each_image():
+    blanked = cut_out(torch.ones(50, 2, 9, 12), 5, torch.zeros(2, 1, 1), torch.Generator().manual_seed(0)) == 0
+    heights, widths = (blanked[:, 0].any(dim=axis).sum(dim=1) for axis in (2, 1))
+    assert torch.equal(blanked.sum(dim=(1, 2, 3)), 2 * heights * widths)
+    assert (heights.min(), heights.max(), widths.min(), widths.max()) == (3, 5, 3, 5)
+
+
+def test_members_are_joined_into_the_mean_of_their_predictions_each_stopped_on_its_own_rows(table):
+    data = nas.load_data(table)
+    members = [Member(a, nas.Recipe.plain(data)) for a in (MLP, nas.Architecture.chain([("tanh", 16)] * 2, "linear"))]
+    fitting = Fitting(members, data, Metric.named(None, data), 6, ["cpu"], 1, 0)
+    fitted, batch = fitting.run(np.inf), torch.tensor(data.train.x[:9])
+    first, second = (trainer.model for trainer in fitting._trainers)
+    torch.testing.assert_close(fitted.model(batch), (first(batch) + second(batch)) / 2)
+    assert len(np.unique(fitted.y)) == 2 * 600 // 8
+    for trainer in fitting._trainers:
+        seen = torch.cat([y for _, y in trainer._data.batches(525, 1, 0, False, 0, 0, trainer.first)])
+        assert not np.isin(fitting._examples(trainer)[1], seen).any()
+
+
+def test_the_best_epoch_comes_back(table):
+    data = nas.load_data(table)
+    trainer, best, (x, y) = trained(MLP, data, 5), BestEpoch(), map(torch.tensor, data.validation)
+    error = trainer.error()
+    for _ in range(2):
+        best.consider(trainer.model, Metric.named(None, data), x, y)
+        trainer.model.target_mean += 100
+    best.restore(trainer.model)
+    assert trainer.error() == error

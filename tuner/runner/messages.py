@@ -104,6 +104,7 @@ class Ended:
     steps: int | None = None  # the last that `trial.steps` gave
     may_end_early: bool = False
     timing: dict[str, Any] = field(default_factory=dict)
+    info: dict[str, Any] = field(default_factory=dict)  # the function's own
     disk_full: bool = False  # some disk was; perhaps not the store's
     retires: bool = False  # the process takes no further job
     seconds: float = 0.0

@@ -58,6 +58,7 @@ class Trial:
         self.metrics: Metrics = {}
         self.stopped = False
         self.step: int | None = None
+        self.info: dict[str, Any] = {}  # JSON values to keep with the job's result
         self.may_end_early = False  # by a rule of the function's own
         self._top = top
         self._folder: tempfile.TemporaryDirectory | None = None

@@ -120,7 +120,7 @@ class Recorder:
             raise StoreError(self._no_room((event.error or "").partition("\n")[0]))
         if event.misused and event.error and not self.has_completed:  # later, it fails one trial only
             raise UsageError(event.error.partition(": ")[2])
-        info: dict[str, Any] = {"worker": attempt.worker}
+        info: dict[str, Any] = event.info | {"worker": attempt.worker}
         with contextlib.suppress(FileNotFoundError):
             if spec.log.stat().st_size:
                 info["log"] = spec.log.relative_to(self.folder).as_posix()

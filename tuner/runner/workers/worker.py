@@ -5,6 +5,7 @@ import ctypes
 import errno
 import faulthandler
 import gc
+import json
 import os
 import pickle
 import sys
@@ -84,6 +85,7 @@ class Worker:
                 obstacle=trial.continuation.obstacle if trial.saver.is_used else None,
                 steps=trial.step,
                 may_end_early=trial.may_end_early,
+                info=json.loads(json.dumps(trial.info)),
             )
         except BaseException as error:  # sys.exit in a trial is its failure too
             return self._failure(error)

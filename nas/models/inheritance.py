@@ -12,40 +12,61 @@ from torch import Tensor, nn
 from nas.graphs import layers
 from nas.graphs.architecture import Architecture
 from nas.graphs.counts import layer_sizes
-from nas.training.network import Convolution, Dense, Network, Residual
+from nas.models.network import Network
 
 Segment = tuple[int, int, int]  # a run of a layer's input channels: the layer that made them, their start and count
+Channels = list[tuple[slice, slice]]  # the parent's, and the child's that continue them
+_READERS = {"map", "project", "first.map", "project.map"}  # the parts of a block that read the layer's input
 
 
-def inherit(parent: Network, child: Network) -> float:
+def inherit(parent: Network, child: Network, same_outputs: bool = True) -> float:
     """Copy what fits of `parent`'s weights into `child`. Returns the share of the child's parameters that were copied.
 
     Inputs that a matched layer did not have before start with zero weight, so a wider layer, a skip or a parallel
-    path leaves the function as it was. Layers without a match keep their fresh weights.
+    path leaves the function as it was. A narrower layer keeps its first channels. Layers without a match keep their
+    fresh weights, and so do the decision layers if the outputs differ in number, or `same_outputs` is False.
     """
-    if (parent.input_shape, parent.outputs) != (child.input_shape, child.outputs):
-        raise ValueError("parent and child must have the same input shape and outputs")
+    family = child.architecture.family
+    if parent.architecture.family != family or (family == "mlp" and parent.input_shape != child.input_shape):
+        raise ValueError(f"a network for inputs of shape {child.input_shape} can't inherit from {parent.input_shape}")
     match = match_layers(parent.architecture, child.architecture)
     old_inputs, new_inputs = _input_segments(parent), _input_segments(child)
+    fresh = () if same_outputs and parent.outputs == child.outputs else child.architecture.decisions
+    other_colours = parent.input_shape[0] != child.input_shape[0] and family == "cnn"
     copied = 0
     with torch.no_grad():
         for v, u in match.items():
-            if v:
+            if v and v not in fresh:
                 channels = _paired_channels(old_inputs[u], new_inputs[v], match)
-                copied += _copy_block(parent.blocks[u], child.blocks[v], channels)
+                recolours = other_colours and child.architecture.parents[v] == (0,)
+                copied += _copy_block(parent.blocks[u], child.blocks[v], None if recolours else channels)
     return copied / sum(p.numel() for p in child.parameters())
+
+
+def _kind(architecture: Architecture, u: int) -> object:
+    """Equal for layers whose weights have the same meaning."""
+    label, units, _, inner = architecture.layer(u)
+    if label in layers.INVERTED:
+        return "inverted", bool(inner)
+    if label in (layers.BASIC, layers.BOTTLENECK, layers.EXCITE):
+        return label
+    if label == layers.BINS:
+        return label, units
+    return label in layers.FILTERS, label in layers.DEPTHWISE, label in layers.DECISION
 
 
 def match_layers(parent: Architecture, child: Architecture) -> dict[int, int]:
     """For the child's input and weighted layers, the parent's layer that each continues, where there is one."""
-    old, new = (
-        [u for u, label in enumerate(a.labels) if a.units[u] or label in layers.DECISION] for a in (parent, child)
-    )
+    weightless = layers.POOLS | {layers.INPUT, layers.OUTPUT}
+    old, new = ([u for u, label in enumerate(a.labels) if label not in weightless] for a in (parent, child))
 
     def likeness(u: int, v: int) -> float:
-        if any((parent.labels[u] in kind) != (child.labels[v] in kind) for kind in (layers.CONV, layers.DECISION)):
+        if _kind(parent, u) != _kind(child, v):
             return 0.0
-        return 1.0 + sum(a == b for a, b in zip(parent.layer(u), child.layer(v)))
+        before = parent.units[parent.parents[u][0]] == child.units[child.parents[v][0]]
+        # Inner units count for little, since they are what a cut narrows.
+        same = [a == b for a, b in zip(parent.layer(u), child.layer(v))]
+        return 1.0 + sum(same[:3]) + 0.2 * same[3] + 0.5 * before * bool(parent.inner[u])
 
     own = np.zeros((len(parent), len(child)))
     own[np.ix_(old, new)] = [[likeness(u, v) for v in new] for u in old]
@@ -80,11 +101,11 @@ def _input_segments(network: Network) -> list[list[Segment]]:
         starts = itertools.accumulate((count for _, count in runs), initial=0)
         segments.append([(maker, start, count) for (maker, count), start in zip(runs, starts)])
         halves = 2 if label == "crelu" else 1
-        made.append(runs if label in layers.POOL else [(u, sizes[u].outgoing // halves)] * halves)
+        made.append(runs if label in layers.POOLS else [(u, sizes[u].outgoing // halves)] * halves)
     return segments
 
 
-def _paired_channels(old: list[Segment], new: list[Segment], match: dict[int, int]) -> list[tuple[slice, slice]]:
+def _paired_channels(old: list[Segment], new: list[Segment], match: dict[int, int]) -> Channels:
     """Pair input runs that come from matched layers. Then pair what is left, as around a removed or wedged layer."""
     unused, unpaired, pairs = list(old), [], []
     for segment in new:
@@ -99,21 +120,26 @@ def _paired_channels(old: list[Segment], new: list[Segment], match: dict[int, in
     ]
 
 
-def _copy_block(old: nn.Module, new: nn.Module, channels: list[tuple[slice, slice]]) -> int:
-    if isinstance(old, Dense) and isinstance(new, Dense):
-        return _copy_weight(old.map.weight, new.map.weight, channels) + _copy_start(old.map.bias, new.map.bias)
-    assert isinstance(old, Convolution) and isinstance(new, Convolution)
-    copied = _copy_weight(old.map.weight, new.map.weight, channels) + _copy_norm(old.norm, new.norm)
-    if isinstance(old, Residual) and isinstance(new, Residual):
-        shared = slice(min(old.second.in_channels, new.second.in_channels))
-        copied += _copy_weight(old.second.weight, new.second.weight, [(shared, shared)])
-        copied += _copy_norm(old.second_norm, new.second_norm)
-        if old.project is not None and new.project is not None:
-            copied += _copy_weight(old.project.weight, new.project.weight, channels)
+def _copy_block(old: nn.Module, new: nn.Module, channels: Channels | None) -> int:
+    """`channels` is None for a first layer whose images have another number of colours."""
+    sources, parameters, copied = old.state_dict(), dict(new.named_parameters()), 0
+    for name, target in new.state_dict().items():
+        if (source := sources.get(name)) is None or not target.dim():
+            continue
+        if target.dim() == 1:
+            count = target[: len(source)].copy_(source[: len(target)]).numel()
+        elif name.removesuffix(".weight") in _READERS and channels is not None:
+            count = _copy_weight(source, target, channels)
+        else:
+            if name.removesuffix(".weight") in _READERS:  # the same response to a grey image
+                source = (source.sum(dim=1, keepdim=True) / target.shape[1]).expand(-1, target.shape[1], -1, -1)
+            shared = slice(min(source.shape[1], target.shape[1]))
+            count = _copy_weight(source, target, [(shared, shared)])
+        copied += count * (name in parameters)
     return copied
 
 
-def _copy_weight(old: Tensor, new: Tensor, channels: list[tuple[slice, slice]]) -> int:
+def _copy_weight(old: Tensor, new: Tensor, channels: Channels) -> int:
     """Kernels of different sizes share their centres."""
     old, new = old[: len(new)], new[: len(old)].zero_()
     if old.dim() == 4:
@@ -122,13 +148,3 @@ def _copy_weight(old: Tensor, new: Tensor, channels: list[tuple[slice, slice]]) 
             w.narrow(2, (w.shape[2] - side) // 2, side).narrow(3, (w.shape[3] - side) // 2, side) for w in (old, new)
         )
     return sum(new[:, target].copy_(old[:, source]).numel() for source, target in channels)
-
-
-def _copy_start(old: Tensor, new: Tensor) -> int:
-    return new[: len(old)].copy_(old[: len(new)]).numel()
-
-
-def _copy_norm(old: nn.BatchNorm2d, new: nn.BatchNorm2d) -> int:
-    for name in ("running_mean", "running_var"):
-        _copy_start(old.get_buffer(name), new.get_buffer(name))
-    return _copy_start(old.weight, new.weight) + _copy_start(old.bias, new.bias)

@@ -1,0 +1,1 @@
+"""Networks as torch modules: building, inheriting weights, pretrained starts, saving and export."""
