@@ -13,8 +13,9 @@ from nas.distance.costs import LabelCosts
 from nas.distance.otmann import otmann_matrix
 from nas.graphs.drawing import draw
 from nas.graphs.graph import Graph
-from nas.searching.domain import PARENT, stored_graph, tag
 from nas.searching.result import FINAL_NOTE, SearchResult
+from nas.spaces.domain import tag
+from nas.spaces.params import PARENT, stored_graph
 from tuner.report.figures import COLOURS, axis, figure, label, lines, marks
 from tuner.report.page import Section
 from tuner.report.plots import NothingToPlot, first_metric, plot_tradeoff
@@ -97,7 +98,7 @@ def _scaled(distances: np.ndarray) -> np.ndarray:
 
 
 def plot_latency(result: Result) -> go.Figure:
-    """Validation error against latency."""
+    """Validation loss against latency."""
     return plot_tradeoff(result, "latency_ms")
 
 

@@ -14,7 +14,7 @@ from nas.graphs.graph import InvalidArchitecture
 from nas.graphs.reshaping import side_by_side
 from nas.searching.plan import Plan
 from nas.searching.request import Hardware, Request
-from nas.sizing.bounds import Bounds, widest
+from nas.sizing.bounds import HEADROOM, Bounds, widest
 from nas.sizing.limits import Limits
 from nas.training.fitting import TEACHER_SHARE
 
@@ -25,7 +25,7 @@ _WORTH_GROWING = 1.25  # times the winner's cost
 _TEACHER_COST = (1.8, 4.0)  # times the student's: less teaches little, and more would keep the student waiting
 # Times its usual epochs, which a student must afford, as only one that overfits gains: from scratch, and pretrained.
 _TAUGHT_STRETCH = (4, 2)
-_TIMINGS = 4  # of one arrangement, each smaller than the last
+_TIMINGS, _RETRY = 4, 0.93  # of one arrangement; each after the first aims at this share of the limit
 
 
 @dataclass(frozen=True)
@@ -56,9 +56,6 @@ class Assembler:
         """`leaders` has the winner first, then networks that are about as good. None if nothing meets the limits."""
         return next(self._tables(leaders) if leaders[0].family == "mlp" else self._images(leaders[0], may_mirror), None)
 
-    def alone(self, network: Architecture) -> Assembly | None:
-        return self._within_limits(self._timed([network], False))
-
     def _timed(self, members: list[Architecture], mirrored: bool) -> Assembly | None:
         limits, schema = self.request.limits, self.request.data.schema
         with contextlib.suppress(InvalidArchitecture):  # too many layers
@@ -67,7 +64,9 @@ class Assembler:
         return None
 
     def _within_limits(self, found: Assembly | None) -> Assembly | None:
-        return found if found and self.request.limits.is_fast(found.latency_ms) else None
+        """Extras must leave some headroom, since the user's own timing will differ."""
+        headroom = HEADROOM if found and (found.mirrored or len(found.members) > 1) else 1.0
+        return found if found and self.request.limits.is_fast(found.latency_ms / headroom) else None
 
     def _tables(self, leaders: list[Architecture]) -> Iterator[Assembly]:
         request, cost = self.request, self.plan.bounds(self.request).cost
@@ -83,8 +82,8 @@ class Assembler:
         for count, mirrored in [*((count, may_mirror) for count in counts if count > 1 or may_mirror), (1, False)]:
             bounds = self._bounds(self.seconds * self.hardware.speed(count))
             least = _ENOUGH * min(bounds.seconds, self.plan.usual_cost) if count > 1 or mirrored else 0.0
-            # A network that is small for lack of data or time is not held against an arrangement.
-            least = min(least, bounds.cost(self._sized(winner, dataclasses.replace(bounds, limits=Limits()))))
+            # A network that would be as small by itself is not held against an arrangement.
+            least = min(least, bounds.cost(self._sized(winner, bounds)))
             bounds = dataclasses.replace(bounds, members=count, mirrored=mirrored)
             for _ in range(_TIMINGS):
                 member = self._sized(winner, bounds)
@@ -94,7 +93,7 @@ class Assembler:
                     yield dataclasses.replace(found, teacher=self._teacher(member) if count == 1 else None)
                 if self.request.space or found.latency_ms > 2 * (self.request.limits.latency_ms or math.inf):
                     break
-                bounds = dataclasses.replace(bounds, headroom=0.97 * bounds.latency_ms(member) / found.latency_ms)
+                bounds = dataclasses.replace(bounds, headroom=_RETRY * bounds.latency_ms(member) / found.latency_ms)
 
     def _bounds(self, seconds: float) -> Bounds:
         return self.plan.bounds(self.request, self.plan.member_cost(self.request, seconds))
@@ -114,7 +113,7 @@ class Assembler:
         if bounds.cost(grown := bounds.fill(winner)) > _WORTH_GROWING * bounds.cost(winner):
             return grown
         unhurried = bounds.limits_only
-        is_first_try = bounds.members == 1 and not bounds.mirrored and bounds.headroom == Bounds.headroom
+        is_first_try = bounds.members == 1 and not bounds.mirrored and bounds.headroom == HEADROOM
         if is_first_try or unhurried.fits(winner):
             return winner
         return unhurried.fill(winner) if bounds.side else widest(winner, unhurried.fits, 1.0)
@@ -122,7 +121,7 @@ class Assembler:
     def _teacher(self, student: Architecture) -> Architecture | None:
         """Where the limits keep a classifier small, a lane that would be idle trains a larger one."""
         request = self.request
-        if self.hardware.lanes < 2 or request.space or not student.classifies:
+        if self.hardware.lanes < 2 or request.space or request.final_epochs or request.epochs or not student.classifies:
             return None
         seconds = self.seconds * self.hardware.speed(2)
         bounds = self._bounds(TEACHER_SHARE * seconds)

@@ -18,12 +18,12 @@ from nas.graphs.reshaping import side_by_side
 from nas.models.model import Model
 from nas.searching import kept
 from nas.searching.assembly import Assembler, Assembly
-from nas.searching.domain import ARCHITECTURE, stored_graph
 from nas.searching.plan import NOMINAL_SECONDS, Plan
 from nas.searching.request import Hardware, Request
 from nas.searching.result import FINAL_NOTE, search_state
 from nas.searching.winner import comparable, difference, gain_over
 from nas.sizing.limits import LATENCY, counts
+from nas.spaces.params import ARCHITECTURE, stored_graph
 from nas.training import augmentation
 from nas.training.fitting import Fitted, Fitting, Member, torch_threads
 from nas.training.metrics import per_class
@@ -55,12 +55,12 @@ class FinalTraining:
         """Save the model to hand over, and note its metrics. With no network within the limits, do nothing."""
         result = self.result = self.study.result()
         state, present = search_state(result), result.notes.get(FINAL_NOTE)
-        if present and present["search"] == state and not self._is_longer(present):
+        if present and present["search"] == state and self._is_as_asked(present) and not self._is_longer(present):
             return
         leaders, found = self._leaders()
         if not (chosen := self._identify(leaders)):
             return
-        found |= chosen | {"search": state}
+        found |= chosen | {"search": state, "asked": self._asked}
         if present and self._still_serves(present, chosen):
             self.study.note(FINAL_NOTE, present | {"search": state})
             return
@@ -85,6 +85,8 @@ class FinalTraining:
         anchor = next((trial for trial in ranked if self._network(trial) == self.plan.networks[0]), None)
         gain = anchor and gain_over(anchor, ranked, self.plan.growth)
         winner = anchor if anchor and gain and not gain.replaced else ranked[0]
+        if self._is_hurried(winner) and not self._trained(winner):
+            winner, gain = ranked[0], None
         others = [trial for trial in ranked if trial is not winner and comparable([trial, winner])]
         close = [trial for trial in others[: MAX_PARENTS - 1] if np.subtract(*difference(trial, winner)) < 0]
         return [winner, *close], {"gain": gain and dataclasses.asdict(gain)}
@@ -98,20 +100,39 @@ class FinalTraining:
             return {"number": leaders[0].number, "params": self.study.problem.domain.dump(leaders[0].params)}
         failed = [trial for trial in self.result.trials if trial.state == "failed" or trial.feasible is False]
         ruled_out = set(map(self._network, failed + self.result.rejected))
+        begun = [stored_graph(self.study.problem.domain.dump(each.params)) for each in self.result.history.settings]
         for network in (network for network in self.plan.networks if network not in ruled_out):
-            return {"number": len(self.result.history.settings), "params": {ARCHITECTURE: network.to_text()}}
+            usual = vars(self.request.recipe(network, self.hardware.devices[0], {}))
+            params = {ARCHITECTURE: network.to_text()} | {name: usual[name] for name in self.plan.searched}
+            return {"number": [*begun, network].index(network), "params": params}
         return None
 
     @property
     def _seconds(self) -> float:
-        return self.clock.left if self.clock.limit else (1 - self.plan.share) * NOMINAL_SECONDS
+        return max(self.clock.left, _LEAST_SECONDS) if self.clock.limit else (1 - self.plan.share) * NOMINAL_SECONDS
+
+    def _is_hurried(self, trial: TrialResult) -> bool:
+        """Whether a final training would be so short as to leave the trial's weights worse."""
+        return (
+            self.clock.left
+            < self.plan.epochs * self.plan.rows * self.plan.bounds(self.request).cost(self._network(trial)) / 2
+        )
+
+    @property
+    def _asked(self) -> list[Any]:
+        return [self.request.ensemble, self.request.final_epochs]
+
+    def _is_as_asked(self, note: dict[str, Any]) -> bool:
+        return note.get("asked", self._asked) == self._asked
 
     def _is_longer(self, note: dict[str, Any]) -> bool:
-        return bool(self.clock.limit) and self._seconds > _WORTH_REPEATING * note.get("seconds", self.clock.used)
+        return bool(self.clock.limit) and self.clock.left > _WORTH_REPEATING * note.get("seconds", self.clock.used)
 
     def _still_serves(self, note: dict[str, Any], chosen: dict[str, Any]) -> bool:
         limits, metrics = self.request.limits, note["metrics"]
         if any(metrics[name] > (getattr(limits, name) or np.inf) for name in (LATENCY, "parameters", "flops")):
+            return False
+        if not self._is_as_asked(note):
             return False
         if note["params"] == chosen["params"]:
             return not self._is_longer(note)
@@ -131,19 +152,15 @@ class FinalTraining:
     def _train(self, leaders: list[TrialResult], found: dict[str, Any]) -> tuple[Model | None, dict[str, Any]]:
         request, seconds = self.request, self._seconds
         networks = list(map(self._network, leaders)) or [cast(Architecture, stored_graph(found["params"]))]
-        parent, assembler = (
-            self._trained(next(iter(leaders), None)),
-            Assembler(request, self.plan, self.hardware, seconds),
-        )
-        begun = self.study.notes.get(_BEGUN_NOTE)
-        if not (begun and begun["search"] == found["search"] and begun["params"] == found["params"]):
+        parent, begun = self._trained(next(iter(leaders), None)), self.study.notes.get(_BEGUN_NOTE)
+        if not (begun and all(begun[name] == found[name] for name in ("search", "params", "asked"))):
             self._remove_progress()
-            searched = self.plan.epochs * self.plan.rows * self.plan.bounds(request).cost(networks[0])
-            # So short a schedule would leave the searched weights worse.
-            if parent and self.clock.left < searched / 2 and (alone := assembler.alone(networks[0])):
-                return parent, self._describe(found, leaders, alone, parent, None) | {"seconds": seconds}
+            as_tried = Assembly(networks[:1], False, leaders[0].metrics[LATENCY]) if leaders else None
+            if parent and as_tried and self._is_hurried(leaders[0]):
+                return parent, self._describe(found, leaders, as_tried, parent, None) | {"seconds": seconds}
             chosen = self._augmentation(parent or self._trained(self.result.best))
-            if not (assembly := assembler.assemble(networks, chosen["flip"])):
+            assembly = Assembler(request, self.plan, self.hardware, seconds).assemble(networks, chosen["flip"])
+            if not (assembly := assembly or as_tried):
                 return None, {}
             begun = found | {"assembly": assembly.to_dict(), "augmentation": chosen, "seconds": seconds}
             self.study.note(_BEGUN_NOTE, begun)
@@ -176,10 +193,12 @@ class FinalTraining:
         self, assembly: Assembly, leaders: list[TrialResult], parent: Model | None, allowed: dict[str, Any]
     ) -> Fitting:
         request, plan, hardware = self.request, self.plan, self.hardware
-        epochs, device = plan.final_epochs(request, timed=bool(self.clock.limit)), hardware.devices[0]
+        epochs, device = plan.final_epochs(request, bool(self.clock.limit), bool(assembly.teacher)), hardware.devices[0]
         epoch_seconds = plan.bounds(request).cost(assembly.members[0]) * len(request.data.train.y)
         is_long = min(self._seconds * hardware.speed(len(assembly.members)) / epoch_seconds, epochs) >= _CUTOUT_EPOCHS
         chosen = allowed if is_long else allowed | {"cutout": 0}
+        if assembly.teacher:  # its labels follow the image, so that may move further
+            chosen = chosen | {"shift": request.recipe(assembly.teacher, device, {}).shift * 3 // 2}
         members = []
         for index, network in enumerate(assembly.members):
             # An MLP starts afresh, since its trial has learnt the rows that will stop it early.

@@ -8,9 +8,9 @@ from typing import cast
 
 import numpy as np
 
-from nas.searching.domain import Architectures
-from nas.searching.evolution import parent_weights, published_evaluations
-from nas.searching.kernels import OtmannKernel
+from nas.spaces.domain import Architectures
+from nas.spaces.evolution import parent_weights, published_evaluations
+from nas.spaces.kernels import OtmannKernel
 from tuner import methods
 from tuner.acquisition import Acquisition, Context, Pointwise, RandomSearch
 from tuner.acquisition.improvement import log_ei

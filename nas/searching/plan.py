@@ -12,14 +12,15 @@ import numpy as np
 
 from nas.data import Schema
 from nas.graphs.architecture import Architecture
-from nas.searching.domain import RATE, Architectures
 from nas.searching.request import Hardware, Request
-from nas.searching.reshaped import ReshapedSpace
-from nas.searching.spaces import NetworkSpace
 from nas.sizing import starting
 from nas.sizing.bounds import Bounds
 from nas.sizing.limits import Limits
 from nas.sizing.time_model import TimeModel
+from nas.spaces.domain import Architectures
+from nas.spaces.interface import NetworkSpace
+from nas.spaces.params import RATE
+from nas.spaces.reshaped import ReshapedSpace
 from nas.training.augmentation import probe_mirroring
 from nas.training.fitting import torch_threads
 from tuner.errors import StoreError
@@ -28,19 +29,21 @@ from tuner.space import Fidelity, Float
 NOMINAL_SECONDS = 600.0  # what networks are sized for when there is no time limit
 # The search gets the time that the final training has no use for, within these shares. Doubling a CNN's training
 # gains about a point, so the least costs a fifth of one.
-_LEAST_SHARE, _MOST_SHARE = 0.15, {"cnn": 0.45, "mlp": 0.6, "cuts": 0.4}
-_TRIALS = {"cnn": 64, "mlp": 30, "cuts": 64}  # that all of the time would be divided among
+_LEAST_SHARE, _MOST_SHARE = 0.15, {"cnn": 0.35, "mlp": 0.6, "cuts": 0.35}
+_TRIALS = {"cnn": 70, "mlp": 30, "cuts": 70}  # that all of the time would be divided among
 _LEAST_TRIAL_SECONDS = {"cnn": 2.5, "mlp": 0.5, "cuts": 4.0}  # shorter ones show mostly noise
+_LONGEST_TRIAL = 0.06  # of the time, even so
 _TRIAL_EPOCHS = {"cnn": 30, "mlp": starting.EPOCHS["mlp"], "cuts": 5}  # at most
 _USUAL_EPOCHS = starting.EPOCHS | {"cuts": 8}  # that a final network is sized for
-_FINAL_EPOCHS = {"cnn": 200, "mlp": starting.EPOCHS["mlp"], "cuts": 40}  # at most; more only overfit
+_FINAL_EPOCHS = {"cnn": 200, "mlp": starting.EPOCHS["mlp"], "cuts": 30}  # at most; more only overfit
+_TAUGHT_EPOCHS = 3  # times those, since a teacher keeps a network from overfitting
 _LEAST_EPOCHS, _LEAST_STEPS = 3, 20  # of a final training, and of a trial
 _PROXY_EPOCHS, _LEAST_PROXY = 12, 0.5  # trials are narrowed to afford these epochs, down to this share of a template
 _MLP_MEMBERS = 5
 _SLACK = 1.5  # on the predicted bounds, for mutants that are not scaled to them
 _BINDING = 0.4  # of the latency limit; above it, the latency model is worth more timings
 _TIMINGS, _TIMING_SHARE = 24, 0.02  # networks to learn latency from, within this share of the time
-_SIZING_TRIES = 6
+_SIZING_TRIES, _AIM = 5, 0.97  # timings of the anchor, and the share of the limit that it may take
 _REPORT_SECONDS = 10.0  # between a trial's scores and checkpoints
 _MUTANTS_PER_SECOND = 8  # of a trial, so that a suggestion costs a twentieth of it
 _MIRRORED_EPOCHS, _PROBE_SHARE = 8, 0.01  # longer trials would overfit without mirroring; of the time, for its probe
@@ -87,7 +90,9 @@ class Plan:
         share = float(np.clip(1 - wanted / total, _LEAST_SHARE, _MOST_SHARE[kind]))
         workers = hardware.workers
         each = share * total * workers / min(trials or math.inf, share * _TRIALS[kind] * max(workers / 2, 1))
-        each = max(each, _LEAST_TRIAL_SECONDS[kind]) * hardware.speed(len(hardware.devices))
+        each = max(each, min(_LEAST_TRIAL_SECONDS[kind], _LONGEST_TRIAL * total)) * hardware.speed(
+            len(hardware.devices)
+        )
         cost = final = plan.member_cost(request, (1 - share) * total * hardware.speed(hardware.lanes))
         if kind == "cnn":
             cost = min(cost, max(_LEAST_PROXY * plan.usual_cost, each / ((request.epochs or _PROXY_EPOCHS) * rows)))
@@ -145,16 +150,18 @@ class Plan:
         return dataclasses.replace(self, latency=TimeModel.fit(limits.runtime_name, timings, schema, limits.batch_size))
 
     def _with_pool(self, request: Request, hardware: Hardware) -> Plan:
-        """The anchor is timed, and made smaller until it meets the limit."""
+        """The anchor is sized by its own timings: the largest that meets the limit."""
         limits, schema, bounds = request.limits, request.data.schema, self.bounds(request, self.cost)
-        for _ in range(_SIZING_TRIES):
-            pool = self.starts(request, bounds)
-            if not limits.latency_ms or request.space or not bounds.fits(pool[0]):
-                break
-            if limits.is_fast(latency := limits.confirmed(pool[0], schema, hardware.devices[0])):
-                break
-            aim = min(bounds.latency_ms(pool[0]) / latency, 0.99 * bounds.latency_ms(pool[0]) / limits.latency_ms)
-            bounds = dataclasses.replace(bounds, headroom=aim)
+        pool, timed = self.starts(request, bounds), dict[Architecture, float]()
+        anchor, limit = pool[0], limits.latency_ms
+        while limit and not request.space and anchor not in timed and len(timed) < _SIZING_TRIES:
+            timed[anchor] = limits.confirmed(anchor, schema, hardware.devices[0])
+            bounds = dataclasses.replace(bounds, headroom=_AIM * bounds.latency_ms(anchor) / timed[anchor])
+            anchor = self.starts(request, bounds)[0]
+        if timed:
+            fast = [network for network in timed if limits.is_fast(timed[network] / _AIM)]
+            anchor = max(fast, key=bounds.cost) if fast else min(timed, key=timed.__getitem__)
+            pool = list(dict.fromkeys([anchor, *pool[1:]]))
         if not request.space and (excess := limits.excess(pool[0], schema)):
             raise ValueError(f"the limits are too tight for this data: the smallest starting network has {excess}")
         return dataclasses.replace(self, pool=[network.to_text() for network in pool])
@@ -218,10 +225,11 @@ class Plan:
     def usual_epochs(self, request: Request) -> int:
         return request.final_epochs or request.epochs or _USUAL_EPOCHS[_kind(request)]
 
-    def final_epochs(self, request: Request, timed: bool) -> int:
+    def final_epochs(self, request: Request, timed: bool, taught: bool = False) -> int:
         """At most; the clock may end the schedule sooner."""
         given = request.final_epochs or request.epochs
-        return _FINAL_EPOCHS[_kind(request)] if timed and not given else self.usual_epochs(request)
+        most = _FINAL_EPOCHS[_kind(request)] * (_TAUGHT_EPOCHS if taught else 1)
+        return most if timed and not given else self.usual_epochs(request)
 
     def member_cost(self, request: Request, seconds: float) -> float:
         """The seconds for one example of the network that is best to train for that long.
@@ -261,7 +269,7 @@ class Plan:
         return axes | ({"rows": Fidelity(self.least["rows"], self.rows)} if "rows" in self.least else {})
 
 
-_FORMAT_1_IDENTITY: dict[str, Any] = {"start": None, "recipe": {}, "runtime": "torch"}
+_FORMAT_1_IDENTITY: dict[str, Any] = {"start": None, "space": None, "recipe": {}, "runtime": "torch"}
 
 
 def _own_starts(request: Request) -> list[Any]:

@@ -18,8 +18,8 @@ from nas.graphs.architecture import Architecture
 from nas.graphs.draft import Draft
 from nas.models.model import Model
 from nas.models.pretrained import load_pretrained
-from nas.searching.spaces import NetworkSpace, SearchSpace
 from nas.sizing.limits import Limits
+from nas.spaces.interface import NetworkSpace, SearchSpace
 from nas.training.metrics import Metric
 from nas.training.recipe import Recipe
 
@@ -104,8 +104,13 @@ class Request:
         digest = hashlib.sha256()
         for tensor in self.start.state_dict().values() if self.start else ():
             digest.update(np.ascontiguousarray(tensor.cpu().numpy()).data)
-        start = self.start and digest.hexdigest()
-        return {"metric": self.metric.name, "start": start, "recipe": self.fixed, "runtime": self.limits.runtime_name}
+        return {
+            "metric": self.metric.name,
+            "start": self.start and digest.hexdigest(),
+            "space": self.space and type(self.space).__name__,
+            "recipe": self.fixed,
+            "runtime": self.limits.runtime_name,
+        }
 
     def recipe(self, network: Architecture, device: str, params: Mapping[str, Any], **chosen: Any) -> Recipe:
         """The usual one, then a trial's searched values, then `chosen`, and above all the user's."""

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from nas.graphs.architecture import Architecture
-from nas.searching.domain import ARCHITECTURE, GRAPH, PARENT, stored_graph
 from nas.searching.winner import Gain
+from nas.spaces.params import ARCHITECTURE, GRAPH, PARENT, stored_graph
 from tuner.errors import StoreError, TunerError
 from tuner.history.pareto import nondominated
 from tuner.study import Result, TrialResult
@@ -125,6 +125,8 @@ class SearchResult(Result):
                 )
         elif final["epochs"]:
             found.append(f"The final training ran {final['epochs']} epochs.")
+        else:
+            found.append("No time was left for a final training, so the model has its trial's weights.")
         return found
 
     def _class_lines(self) -> list[str]:

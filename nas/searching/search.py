@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from nas.models.model import Model
     from nas.searching.request import Hardware
     from nas.searching.result import SearchResult
-    from nas.searching.spaces import SearchSpace
     from nas.sizing.limits import Runtime
+    from nas.spaces.interface import SearchSpace
     from nas.training.recipe import Recipe
     from tuner.methods import Method
     from tuner.runner.driver.loop import Callback
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 _STARTS = 4  # starting networks that are tried before any method chooses; the others remain candidates
 _UNTIL_NOTE = "nas_until"
-_LEAST_SEARCH = (8.0, 0.4)  # seconds, since workers take a few to start; but no more than this share of the time
+_LEAST_SEARCH = (8.0, 0.5)  # seconds, since workers take a few to start; but no more than this share of the time
 
 
 def search(
@@ -101,7 +101,6 @@ def search(
     this_call = Clock(None, 0.0)  # before the imports, since torch takes seconds of the user's time
 
     from nas.data import load_data
-    from nas.searching.domain import stored_graph
     from nas.searching.final import FinalTraining
     from nas.searching.methods import Nasbot, method_named
     from nas.searching.plan import Plan
@@ -109,6 +108,7 @@ def search(
     from nas.searching.result import SETUP_NOTE, load
     from nas.searching.tasks import Measure, Train
     from nas.sizing.limits import LATENCY, Limits
+    from nas.spaces.params import stored_graph
     from nas.training.fitting import torch_threads
     from tuner.runner import Driver, new_store, open_study
     from tuner.runner.driver.loop import TIME_NOTE

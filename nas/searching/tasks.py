@@ -12,9 +12,9 @@ import torch
 from nas.graphs.architecture import Architecture
 from nas.searching.plan import Plan
 from nas.searching.request import Request
-from nas.searching.spaces import SearchSpace
 from nas.searching.winner import LOSSES
 from nas.sizing.limits import LATENCY, counts
+from nas.spaces.interface import SearchSpace
 from nas.training.fitting import BestEpoch
 from nas.training.trainer import Trainer
 from tuner.runner import Trial

@@ -18,7 +18,7 @@ from tuner.space import Array
 # Kinds of work: calls; linear maps; pools, joins and resizings; weights. FLOPs of full filters, of those that read the
 # input, of padding to whole vectors, and of depthwise filters. Values that maps write, and that the others move.
 _KINDS = ("calls", "maps", "moves", "weights", "full", "first", "padding", "depthwise", "written", "moved")
-# The seconds for each on one core of a server CPU. A fit learns the overall speed from one timing, and ratios from more.
+# Seconds for each on one core of a server CPU. A fit learns the overall speed from one timing, and ratios from more.
 _PRIORS = {
     "torch": (3e-5, 3e-5, 1.5e-5, 1.5e-10, 9e-12, 1e-11, 2e-12, 4e-11, 1e-9, 1.5e-9),
     "onnx": (6e-6, 4e-7, 5e-7, 3e-11, 4.6e-12, 7e-12, 4e-12, 2e-11, 8e-11, 1e-10),

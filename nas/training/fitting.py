@@ -172,7 +172,7 @@ class Fitting:
         if index == len(self.members):
             train(1.0, TEACHER_SHARE)
             for student in self._trainers[:index]:
-                student.teacher = trainer.model
+                student.teacher = trainer.model.eval()
             return progress
         if progress.outputs is None:
             train(1.0 if stops_early else _CALIBRATE_AT)

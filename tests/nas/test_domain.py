@@ -8,8 +8,8 @@ from scipy.optimize import approx_fprime
 import nas
 import tuner
 from nas import report
-from nas.searching import catalogue
-from nas.searching.kernels import OtmannKernel
+from nas.spaces import catalogue
+from nas.spaces.kernels import OtmannKernel
 
 OPERATIONS = ("small", "large", "<b>pool")
 RATES = tuner.Float(0.01, 1.0, log=True, default=0.1)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import nas
-from nas.searching.evolution import parent_weights
+from nas.spaces.evolution import parent_weights
 
 
 @pytest.mark.parametrize("operator", nas.OPERATORS)

@@ -102,6 +102,16 @@ def test_a_replaced_model_is_kept_and_comes_back_when_it_wins_again(found, strip
     assert (store / "model" / "notes.txt").read_text() == "mine"
 
 
+def test_asking_for_one_network_afterwards_gives_one(found, stripes, options, tmp_path):
+    store = shutil.copytree(found.store, tmp_path / "store")
+    assert found.model().mirrored and not nas.search(stripes, store=store, ensemble=False, **options).model().mirrored
+
+
+def test_reading_a_result_needs_no_torch(found):
+    script = f"import nas, sys; print(nas.load({str(found.store)!r})); assert 'torch' not in sys.modules"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
+
+
 def test_commands_read_the_store(found, capsys, tmp_path):
     from tuner.cli import main
 
@@ -225,7 +235,8 @@ def test_nasbot_keeps_to_its_own_layers_and_the_default_rate(stripes, tmp_path):
     assert len({round(trial.params["learning_rate"], 9) for trial in result.trials[4:]}) == 1
 
 
-def test_too_little_time_for_a_search_still_gives_a_scored_model(table, tmp_path):
+def test_too_little_time_for_a_search_still_gives_a_scored_model(table, stripes, tmp_path):
+    assert nas.search(stripes, time=0.001, store=tmp_path / "c", progress=False).best.metrics["log_loss"] > 0
     result = nas.search(table, time=0.001, store=tmp_path / "a", progress=False)
     assert not result.trials
     assert result.best.metrics["error"] > 0

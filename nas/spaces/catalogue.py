@@ -17,7 +17,7 @@ import numpy as np
 
 from nas.distance.otmann import otmann_matrix, total_masses
 from nas.graphs.graph import Graph
-from nas.searching.spaces import SearchSpace
+from nas.spaces.interface import SearchSpace
 
 RECENT = 2048  # untried candidates to remember: mutants of the best networks come up again and again
 ROWS, COLUMNS = 4096, 1024  # of remembered distances; the columns are the tried networks in the models

@@ -11,8 +11,8 @@ from nas.graphs.architecture import Architecture
 from nas.graphs.graph import Graph
 from nas.graphs.mutations import OPERATORS, mutate
 from nas.graphs.reshaping import at_resolution, scaled
-from nas.searching.spaces import NetworkSpace
 from nas.sizing.bounds import LEAST_SIDE, Bounds
+from nas.spaces.interface import NetworkSpace
 
 _RESIZE = "resize"
 # Rounding to friendly widths would undo NASBOT's steps of an eighth, so `scale_stage` stands in for those.

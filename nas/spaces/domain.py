@@ -11,16 +11,16 @@ import numpy as np
 
 from nas.graphs.architecture import Architecture
 from nas.graphs.graph import Graph
-from nas.searching.catalogue import Catalogue, Entry
-from nas.searching.evolution import evolve, rank_weights
-from nas.searching.kernels import Features, GraphKernel
-from nas.searching.spaces import SearchSpace
+from nas.spaces.catalogue import Catalogue, Entry
+from nas.spaces.evolution import evolve, rank_weights
+from nas.spaces.interface import SearchSpace
+from nas.spaces.kernels import Features, GraphKernel
+from nas.spaces.params import ARCHITECTURE, GRAPH, PARENT, RATE
 from tuner.space import Array, Domain, Float, Params, Score, Search
 from tuner.space.dimensions import UNSET
 from tuner.space.domain import Admit, squared_distances
 
 KIND = "architectures"
-ARCHITECTURE, RATE, PARENT, GRAPH = "architecture", "learning_rate", "parent", "graph"
 _RANDOM_SEEDS = 10  # random candidates among those scored for a suggestion, in case the best are a local optimum
 _DRAWS = 500  # random candidates that may be refused before a space counts as exhausted
 _STEP = 0.15  # of a hyper-parameter's range; half of all children take such a step in each
@@ -29,13 +29,6 @@ _STEP = 0.15  # of a hyper-parameter's range; half of all children take such a s
 def tag(graph: Graph) -> str:
     """How a trial names its parent."""
     return graph.key[:8]
-
-
-def stored_graph(stored: Mapping[str, Any]) -> Graph:
-    """From a trial's parameters as a store holds them."""
-    if GRAPH not in stored:
-        return Architecture.from_text(stored[ARCHITECTURE])
-    return Architecture.from_dict(stored[GRAPH]) if "units" in stored[GRAPH] else Graph(**stored[GRAPH])
 
 
 class Point(NamedTuple):

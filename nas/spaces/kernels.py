@@ -17,7 +17,7 @@ import numpy as np
 
 from nas.distance.otmann import NU
 from nas.graphs.features import path_features, wl_features
-from nas.searching.catalogue import Catalogue, Distances, Entry
+from nas.spaces.catalogue import Catalogue, Distances, Entry
 from tuner.space import Array
 from tuner.surrogates.gp import Prior
 from tuner.surrogates.gp.kernels import Pullback, matern52
