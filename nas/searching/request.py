@@ -23,7 +23,7 @@ from nas.spaces.interface import NetworkSpace, SearchSpace
 from nas.training.metrics import Metric
 from nas.training.recipe import Recipe
 
-_THREAD_GAIN = 0.5  # a small network trains threads ** this times as fast; measured with two
+_THREAD_GAIN = 0.8  # a network of the usual size trains threads ** this times as fast; measured with two
 _UPSCALING = 4  # at most; a pretrained network gains little from more pixels than this times the data's
 _GENERAL_HALVINGS = 3  # layers this many halvings before a trained network's end suit any images, and stay frozen
 

@@ -89,7 +89,7 @@ def torch_threads(count: int) -> Iterator[None]:
 
 @dataclass
 class Fitting:
-    """Each member has a thread. Two small networks on a core each do 1.5 times the work of one on both cores."""
+    """Each member has a thread, and its share of the cores or a GPU."""
 
     members: Sequence[Member]
     data: Data
