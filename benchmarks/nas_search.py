@@ -103,10 +103,10 @@ def without_search(name, data, args, seed):
         return trained(plan.starts(request, bounds)[0], request, seed, args.seconds - time.monotonic() + began, 10**6)
     bounds = dataclasses.replace(bounds, headroom=1.0)
     networks = plain_cuts(request, bounds) if args.start else plan.starts(request, bounds)[: args.templates]
-    each = joblib.delayed(trained)
-    jobs = (
-        each(network, request, seed, args.seconds, SATURATED[bool(args.start)]) for network in dict.fromkeys(networks)
-    )
+    timed = {network: request.limits.confirmed(network, data.schema, "cpu") for network in networks}
+    print(*(f"{latency:.4g} ms: {network}" for network, latency in timed.items()), sep="\n")
+    networks, each = [network for network in timed if timed[network] <= args.latency], joblib.delayed(trained)
+    jobs = (each(network, request, seed, args.seconds, SATURATED[bool(args.start)]) for network in networks)
     return max(joblib.Parallel(cores)(jobs))
 
 

@@ -18,7 +18,7 @@ from nas.sizing.bounds import HEADROOM, Bounds, widest
 from nas.sizing.limits import Limits
 from nas.training.fitting import TEACHER_SHARE
 
-_MOST_CNNS = 4  # a fifth adds a tenth of a point
+_MOST_CNNS = 4  # each further one gains less, and costs as much
 _SATURATED = 60  # parameters for each example; past that, a second network gains more than a larger one
 _ENOUGH = 0.7  # of the usual size; a limit that leaves less is better spent on one network
 _WORTH_GROWING = 1.25  # times the winner's cost
@@ -103,7 +103,7 @@ class Assembler:
         bounds = self._bounds(self.seconds * lanes)
         saturated = dataclasses.replace(bounds, parameters=_SATURATED * len(request.data.train.y), seconds=math.inf)
         cost = self.plan.usual_cost if request.start else bounds.cost(saturated.fill(winner))
-        free = min(lanes, 2) if self.hardware.on_cpu else lanes  # one network gains little from further lanes
+        free = min(lanes, 2) if self.hardware.on_cpu else lanes  # a second lane gains most as a second network
         return min(max(int(bounds.seconds / max(cost, self.plan.usual_cost)), free), _MOST_CNNS)
 
     def _sized(self, winner: Architecture, bounds: Bounds) -> Architecture:

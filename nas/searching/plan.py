@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from nas.data import Schema
 from nas.graphs.architecture import Architecture
 from nas.searching.request import Hardware, Request
 from nas.sizing import starting
@@ -23,7 +22,6 @@ from nas.spaces.params import RATE
 from nas.spaces.reshaped import ReshapedSpace
 from nas.training.augmentation import probe_mirroring
 from nas.training.fitting import torch_threads
-from tuner.errors import StoreError
 from tuner.space import Fidelity, Float
 
 NOMINAL_SECONDS = 600.0  # what networks are sized for when there is no time limit
@@ -70,7 +68,7 @@ class Plan:
     share: float = 0.0  # of the time, for the search
     cost: float = math.inf  # the most seconds that a trial may take for one example
     pool: list[str] = dataclasses.field(default_factory=list)  # the anchor first
-    growth: float = 1.0  # from the anchor's trial to its final network, in cost
+    growth: float = 1.0  # from the anchor's trial to a usual training of its final network, in work
     epochs: int = 1  # of a trial
     rows: int = 0  # that it trains on
     report_every: int = 1  # epochs
@@ -90,9 +88,8 @@ class Plan:
         share = float(np.clip(1 - wanted / total, _LEAST_SHARE, _MOST_SHARE[kind]))
         workers = hardware.workers
         each = share * total * workers / min(trials or math.inf, share * _TRIALS[kind] * max(workers / 2, 1))
-        each = max(each, min(_LEAST_TRIAL_SECONDS[kind], _LONGEST_TRIAL * total)) * hardware.speed(
-            len(hardware.devices)
-        )
+        each = max(each, min(_LEAST_TRIAL_SECONDS[kind], _LONGEST_TRIAL * total))
+        each *= hardware.speed(len(hardware.devices))  # a trial's seconds, as on one core
         cost = final = plan.member_cost(request, (1 - share) * total * hardware.speed(hardware.lanes))
         if kind == "cnn":
             cost = min(cost, max(_LEAST_PROXY * plan.usual_cost, each / ((request.epochs or _PROXY_EPOCHS) * rows)))
@@ -100,12 +97,13 @@ class Plan:
             cost = max(plan.usual_cost, each / ((request.epochs or _TRIAL_EPOCHS[kind]) * rows))
         plan = dataclasses.replace(plan, share=share, cost=cost)._with_pool(request, hardware)
         cost = bounds.cost(plan.networks[0])
-        if kind == "cnn":
-            final = bounds.cost(plan.starts(request, plan.bounds(request, final))[0])
-            plan = dataclasses.replace(plan, growth=final / cost)
         epochs = request.epochs or int(np.clip(round(each / (cost * rows)), 1, _TRIAL_EPOCHS[kind]))
         if epochs == 1 and not request.epochs:
             rows = min(max(round(each / cost), _LEAST_STEPS * plan.training.batch_size), rows)
+        if kind == "cnn":
+            wider = bounds.cost(plan.starts(request, plan.bounds(request, final))[0]) / cost
+            longer = plan.usual_epochs(request) * len(request.data.train.y) / (epochs * rows)
+            plan = dataclasses.replace(plan, growth=wider * max(longer, 1.0))
         flip = probe_mirroring(request.data, _PROBE_SHARE * (seconds or 0)) if epochs > _MIRRORED_EPOCHS else None
         every = math.ceil(_REPORT_SECONDS / (cost * rows))
         return dataclasses.replace(plan, epochs=epochs, rows=rows, report_every=every, flip=flip)
@@ -166,42 +164,11 @@ class Plan:
             raise ValueError(f"the limits are too tight for this data: the smallest starting network has {excess}")
         return dataclasses.replace(self, pool=[network.to_text() for network in pool])
 
-    @classmethod
-    def resume(cls, setup: dict[str, Any], request: Request, hardware: Hardware, seconds: float | None) -> Plan:
-        """The plan in a store's `setup` note, with a new pool if the limits have changed."""
-        data, limits, stored = request.data, request.limits, setup["plan"]
-        identity = stored.get("identity") or _FORMAT_1_IDENTITY | {"metric": request.metric.name}
-        changes = {
-            "the data or its splits": setup["data"] != data.fingerprint,
-            "the names of the classes or columns": Schema.from_dict(setup["schema"]) != data.schema,
-            "the batch size or device that latency is timed with": any(
-                setup["limits"][name] != getattr(limits, name) for name in ("batch_size", "device")
-            ),
-            f"the length of a full training, {stored['epochs']} epochs,": request.epochs
-            not in (None, stored["epochs"]),
-        } | {f"the {name}": value != identity[name] for name, value in request.identity.items()}
-        for what in filter(changes.get, changes):
-            raise StoreError(f"can't resume: {what} changed, so old and new results would not compare. Use a new store")
-        if "identity" in stored:
-            plan = cls(**stored | {name: TimeModel(**stored[name]) for name in ("latency", "training")})
-        else:
-            plan = cls._from_format_1(stored, request, hardware, seconds)
-        if setup["limits"] == limits.to_dict():
-            return plan
-        if limits.latency_ms:
+    def under_new_limits(self, request: Request, hardware: Hardware, seconds: float | None) -> Plan:
+        plan = self
+        if request.limits.latency_ms:
             plan = plan._with_latency(request, hardware, plan.cost, _TIMING_SHARE * (seconds or NOMINAL_SECONDS))
         return plan._with_pool(request, hardware)
-
-    @classmethod
-    def _from_format_1(cls, old: dict[str, Any], request: Request, hardware: Hardware, seconds: float | None) -> Plan:
-        """It goes on with its objective, epochs and fidelities, so that new results compare with the stored ones."""
-        plan = cls.make(dataclasses.replace(request, epochs=old["epochs"]), hardware, seconds, None)
-        least = {"epochs": math.ceil(old["epochs"] / 12)}
-        least |= {"rows": max(old["rows"] // 12, 2000)} if old["epoch_seconds"] > 8 and old["rows"] > 8000 else {}
-        cost = plan.bounds(request).cost(Architecture.from_text(old["pool"][0]))
-        kept: dict[str, Any] = {"objective": "error", "searched": [RATE], "stops_early": False, "report_every": 1}
-        kept["flip"] = probe_mirroring(request.data)
-        return dataclasses.replace(plan, pool=old["pool"], cost=cost, least=least, **kept)
 
     # What follows from it
 
@@ -258,7 +225,7 @@ class Plan:
             return bounds.fits(network, _SLACK)
 
         usual = vars(request.recipe(pool[0], device, {}))
-        low, high = (0.1, 3.0) if self.least else _RATE_RANGE[_kind(request)]  # format 1 searched more widely
+        low, high = _RATE_RANGE["mlp" if self.least else _kind(request)]  # format 1 had the widest for all
         ends = _RANGES | {RATE: (low * usual[RATE], high * usual[RATE])}
         ranges = {name: Float(*ends[name], log=ends[name][0] > 0, default=usual[name]) for name in self.searched}
         mutants = _MUTANTS_PER_SECOND * self.epochs * self.rows * bounds.cost(pool[0])
@@ -267,9 +234,6 @@ class Plan:
     def fidelity(self) -> dict[str, Any]:
         axes = {"epochs": Fidelity(self.least.get("epochs", self.epochs), self.epochs, resumable=True)}
         return axes | ({"rows": Fidelity(self.least["rows"], self.rows)} if "rows" in self.least else {})
-
-
-_FORMAT_1_IDENTITY: dict[str, Any] = {"start": None, "space": None, "recipe": {}, "runtime": "torch"}
 
 
 def _own_starts(request: Request) -> list[Any]:

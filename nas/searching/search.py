@@ -96,8 +96,9 @@ def search(
     seconds = parse_duration(time)
     if seconds is None and trials is None:
         raise ValueError('say when to stop, with time= or trials=, as in nas.search(data, time="30m")')
-    if seed is not None and not (isinstance(seed, Integral) and int(seed) >= 0):
-        raise ValueError(f"seed must be a whole number, 0 or more, not {seed!r}")
+    for name, value, least in (("trials", trials, 1), ("seed", seed, 0)):
+        if value is not None and not (isinstance(value, Integral) and int(value) >= least):
+            raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}")
     this_call = Clock(None, 0.0)  # before the imports, since torch takes seconds of the user's time
 
     from nas.data import load_data
@@ -106,6 +107,7 @@ def search(
     from nas.searching.plan import Plan
     from nas.searching.request import Request
     from nas.searching.result import SETUP_NOTE, load
+    from nas.searching.resume import resumed_plan
     from nas.searching.tasks import Measure, Train
     from nas.sizing.limits import LATENCY, Limits
     from nas.spaces.params import stored_graph
@@ -130,11 +132,9 @@ def search(
     hardware = _hardware(WorkerPools(workers, ["train", "measure"]))
     with torch_threads(hardware.threads):  # latency is timed as a worker would
         if setup := stored.notes.get(SETUP_NOTE):
-            plan = Plan.resume(setup, request, hardware, seconds)
+            plan = resumed_plan(setup, request, hardware, seconds)
         else:
-            plan = Plan.make(
-                request, hardware, seconds, trials if isinstance(trials, Integral) and trials > 0 else None
-            )
+            plan = Plan.make(request, hardware, seconds, trials and int(trials))
     tasks: dict[str, Any] = {"train": Train(request, plan, seed), "measure": Measure(request)}
     driver = Driver(
         tasks, trials=trials, time=seconds, workers=workers, timeout=timeout, progress=progress, callbacks=callbacks
@@ -179,7 +179,7 @@ def _search_until(study: Study, clock: Clock, share: float) -> float:
     limit, until = study.notes.get(_UNTIL_NOTE, (None, 0.0))
     if limit != clock.limit:
         least, most = _LEAST_SEARCH
-        until = min(clock.used + max(share * clock.left, min(least, most * clock.left)), clock.used + clock.left)
+        until = clock.used + min(max(share * clock.left, min(least, most * clock.left)), clock.left)
         study.note(_UNTIL_NOTE, [clock.limit, until])
     return until
 

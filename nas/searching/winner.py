@@ -13,7 +13,9 @@ from tuner.study import TrialResult
 LOSSES = "losses"  # in a trial's info: the mean loss on each part of the validation split
 # The chance that luck alone replaces the anchor: for one trial, and for all. A network that is as good costs little.
 _FALSE_WIN, _FALSE_WINS = 0.1, 0.25
-_PROXY_ERROR = 0.03  # of the loss, for each doubling in size: narrow versions of two shapes can rank the other way
+# Of the loss, for each doubling in work. Narrow, short trials favour networks that halve the image early, by 5% or so,
+# and those then end 2 points behind.
+_PROXY_ERROR = 0.03
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ def comparable(trials: list[TrialResult]) -> bool:
 def gain_over(anchor: TrialResult, ranked: list[TrialResult], growth: float = 1.0) -> Gain | None:
     """By a paired t-test, with Bonferroni's correction for taking the best.
 
-    `ranked` has the best first, and the final network will have `growth` times a trial's size.
+    `ranked` has the best first, and a usual training of the final network is `growth` times a trial's work.
     """
     others = [trial for trial in ranked if trial.number != anchor.number]
     if not (others and comparable([anchor, others[0]])):

@@ -28,15 +28,16 @@ _PARAMETERS_PER_EXAMPLE = {"cnn": 200, "mlp": 20}  # at most, however much time 
 _LEAST_PARAMETERS = 30_000
 _PROBES, _PROBE_STEPS = 3, 2  # the fastest probe counts, since the first steps also choose and compile kernels
 _LAST_SIDE = 3.5  # pixels, at least, before the image is averaged
-_LEAST_STEM = 32  # channels; where the limits allow fewer, a template that halves the image sooner is better
+_ANCHORS = 3  # the first templates, from the largest down
+_HALVINGS = 3  # in each template
 _RAMPS = 24  # for each numeric feature
 
 # The best guess for each size comes first, and the shallowest last. The CNNs are for 32 pixels.
 _TEMPLATES = {
     "cnn": [
         "conv3 32, max-pool, conv3 32, conv3 64, max-pool, conv3 64, conv3 128, max-pool, conv3 128",
+        "conv3 16, max-pool, conv3 32 /2, conv3 48, max-pool, conv3 64",
         "conv3 32 /2, max-pool, conv3 32, conv3 48, max-pool, conv3 64",
-        "conv3 16, max-pool, conv3 32 /2, conv3 32, conv3 48, max-pool, conv3 64",
         "conv3 32 /2, conv3 48, max-pool, conv3 80, max-pool, conv3 128",
         "conv3 32, max-pool, conv3 64, max-pool, conv3 64, conv3 128, max-pool",
         "conv3 32, max-pool, conv3 64, max-pool, basic3 64 x64, conv3 128, max-pool, basic3 128 x128",
@@ -88,12 +89,15 @@ def most_parameters(data: Data) -> float:
 
 
 def from_scratch(data: Data, bounds: Bounds) -> list[Architecture]:
-    """Each template at its largest, the anchor first."""
-    shapes, unhurried = templates(data), bounds.limits_only
+    """Each template at its largest. The anchor comes first: the largest whose first stage the limits leave whole."""
+    shapes = templates(data)
+
+    def is_whole(shape: Architecture) -> bool:
+        return (bounds.limits_only.fill(shape).units[stem] or 0) >= (shape.units[stem] or 0)
+
     if data.schema.family == "cnn":
-        stem = next(u for u, units in enumerate(shapes[0].units) if units == _LEAST_STEM)
-        if (unhurried.fill(shapes[0]).units[stem] or 0) < _LEAST_STEM:
-            shapes.insert(0, shapes.pop(1))
+        stem = 1 + max(max(shapes[0].halvings) - _HALVINGS, 0)  # after any layers for larger images
+        shapes.insert(0, shapes.pop(next((i for i in range(_ANCHORS - 1) if is_whole(shapes[i])), _ANCHORS - 1)))
     return _fitting([bounds.fill(shape) for shape in shapes], bounds)
 
 
@@ -108,8 +112,9 @@ def from_trained(source: Architecture, bounds: Bounds) -> list[Architecture]:
         if source.labels[u] in layers.BLOCKS and ends_stage:
             with contextlib.suppress(InvalidArchitecture):
                 cuts.append(truncated(source, u))
+    within_limits = bounds.limits_only.fits  # lack of time is no reason to throw trained channels away
     if bounds.side is None:
-        return _fitting([source if bounds.fits(source) else widest(source, bounds.fits, 1.0)], bounds)
+        return [source if within_limits(source) else widest(source, within_limits, 1.0)]
     cuts = _fitting([bounds.fill(cut) for cut in cuts], bounds)
     own = max(bounds.schema.input_shape[1:])
     sides = [(cut.resolution or own) / 2 ** max(h for h in cut.halvings if h != FLAT) for cut in cuts]
@@ -118,8 +123,8 @@ def from_trained(source: Architecture, bounds: Bounds) -> list[Architecture]:
     variants = [bounds.fill(narrowed(anchor, factor)) for factor in (0.75, 0.5)]
     if is_chain and len(anchor) > len(cuts[-1]) + 1:
         variants.insert(0, bounds.fill(truncated(anchor, anchor.decisions[0] - 2)))
-    if not bounds.fits(anchor):
-        return [widest(anchor, bounds.fits, 1.0)]
+    if not within_limits(anchor):
+        return [widest(anchor, within_limits, 1.0)]
     return _fitting([anchor, *variants[:2], *others[:2], *variants[2:]], bounds)
 
 
