@@ -64,7 +64,9 @@ def load_pretrained(source: str | os.PathLike[str]) -> Model:
     try:
         config = json.loads(file.with_name(_CONFIG).read_bytes()) if file.with_name(_CONFIG).exists() else {}
         return _model(load_file(file), config).eval()
-    except (SafetensorError, ValueError, KeyError, RuntimeError, AttributeError) as error:
+    except json.JSONDecodeError as error:
+        raise ValueError(f"{file.with_name(_CONFIG)} is not JSON: {error}") from None
+    except (SafetensorError, ValueError, TypeError, KeyError, RuntimeError, AttributeError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
         raise ValueError(f"can't start from {source}: {cause}. The known networks are {_FAMILIES}") from error
 
@@ -91,7 +93,7 @@ def _model(weights: Weights, config: dict[str, Any]) -> Model:
     rows = list(_mobilenet(weights) if "conv_stem.weight" in weights else _resnet(weights))
     head, usual = rows[-1][1]["map"], _IMAGENET | config.get("pretrained_cfg", {})
     classes = len(weights[f"{head}.bias"]) if f"{head}.bias" in weights else 2  # a backbone alone gets a fresh head
-    schema = Schema(tuple(usual["input_size"]), classes, tuple(range(classes)), pixel_scale=255.0)
+    schema = Schema(tuple(map(int, usual["input_size"])), classes, tuple(range(classes)), pixel_scale=255.0)
     model = Model(Architecture.chain([layer for layer, _ in rows[:-1]]), schema)
     with torch.no_grad():
         for block, (layer, parts) in zip(model.network.blocks[1:], rows, strict=True):

@@ -132,6 +132,7 @@ def test_a_search_cuts_the_start_to_its_limits(tmp_path, stripes, monkeypatch):
         (lambda folder: (folder / "model.safetensors").rename(folder / "pytorch_model.bin"), "can run code"),
         (lambda folder: (folder / "model.safetensors").write_text("version https://git-lfs"), "can't start from"),
         (lambda folder: (folder / "config.json").write_text("[]"), "can't start from"),
+        (lambda folder: (folder / "config.json").write_text("{,}"), "config.json is not JSON"),
         (lambda folder: write(folder, name="resnet18d"), "it is a resnet18d"),
         (lambda folder: save_file({"embedding": torch.ones(2)}, folder / "model.safetensors"), "lacks 'conv1.weight'"),
         (
