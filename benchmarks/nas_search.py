@@ -1,4 +1,4 @@
-"""Whole searches on 5,000 images by the wall clock, beside not searching.
+"""Whole searches of images by the wall clock, beside not searching.
 
 Run `ARENA_DATA=folder python -m benchmarks.nas_search cifar auto anchor --latency 5`. The folder holds `cifar10`
 (Krizhevsky, Nair and Hinton 2009). Fashion-MNIST (Xiao, Rasul and Vollgraf 2017) is Debian's `dataset-fashion-mnist`.
@@ -22,12 +22,12 @@ from nas.searching.plan import Plan
 from nas.searching.request import Hardware, Request
 from nas.sizing.bounds import largest
 from nas.sizing.limits import Limits
-from tuner.runner.workers.devices import available_cores
+from tuner.runner.workers.devices import available_cores, slots_for
 from tuner.surrogates import GPSurrogate
 
 DATA = Path(os.environ.get("ARENA_DATA", "data"))
 SOURCES = {"cifar": DATA / "cifar10", "fashion": Path("/usr/share/datasets/fashion-mnist")}
-IMAGES = 5000
+TUNING_IMAGES = 5000
 SATURATED = {False: 100, True: 12}  # epochs, after which a small network gains no more: from scratch, and pretrained
 
 
@@ -41,9 +41,9 @@ METHODS["no-otmann"] = nas.Auto(surrogate=WithoutOtmann(), first_design=4)
 
 
 def load(args):
-    whole = nas.load_data(SOURCES[args.data], validation=IMAGES)
+    whole = nas.load_data(SOURCES[args.data], validation=TUNING_IMAGES)
     test = whole.validation if args.tuning else whole.test
-    return nas.load_data(tuple(whole.train), limit=IMAGES, test=tuple(test))
+    return nas.load_data(tuple(whole.train), limit=args.images, test=tuple(test))
 
 
 def calibration_error(probabilities, y, bins=10):
@@ -60,22 +60,26 @@ def search(name, data, args, seed):
             runtime=args.runtime,
             start=args.start,
             method=METHODS[name],
-            workers=available_cores(),
+            workers=args.workers,
             seed=seed,
             store=store,
             progress=False,
         )
         print(str(result).partition("\nThe metric")[0])
+        plan, done = result.notes["nas"]["plan"], [trial for trial in result.trials if trial.state == "complete"]
+        if done:
+            rate = plan["epochs"] * plan["rows"] / statistics.median(trial.cost for trial in done)
+            print(f"{len(done)} trials of {plan['epochs']} epochs; the median learnt {rate:,.0f} images a second")
         if args.calibration:
             print(f"calibration error {calibration_error(result.model().predict_proba(data.test.x), data.test.y):.3f}")
     return result.best.metrics["test_accuracy"]
 
 
-def trained(network, request, seed, seconds, epochs):
+def trained(network, request, seed, seconds, epochs, device="cpu"):
     """One network on the training and validation splits, with the usual recipe."""
     data = request.data.with_validation_in_train()
-    recipe = request.recipe(network, "cpu", {}, flip=nas.Recipe.default(request.data).flip)
-    trainer = nas.Trainer(network, data, epochs, recipe=recipe, seed=seed, parent=request.start)
+    recipe = request.recipe(network, device, {}, flip=nas.Recipe.default(request.data).flip)
+    trainer = nas.Trainer(network, data, epochs, recipe=recipe, device=device, seed=seed, parent=request.start)
     ran = len(list(trainer.timed_epochs(seconds)))
     accuracy = 1 - trainer.error("test")
     print(f"{accuracy:.4f} after {ran} epochs: {network}", flush=True)
@@ -92,15 +96,16 @@ def plain_cuts(request, bounds):
 
 def without_search(name, data, args, seed):
     """The anchor, sized for the whole time on all cores. Or the best on the test split of several, each saturated."""
-    began, cores = time.monotonic(), available_cores()
+    began, cores, device = time.monotonic(), available_cores(), slots_for(args.workers)[0].device
     request = Request.of(data, Limits(args.latency, runtime=args.runtime), start=args.start)
-    hardware = Hardware(["cpu"], 1, cores, cores)
+    hardware = Hardware([device], 1, cores, cores)
     torch.set_num_threads(1)  # as the search's workers time latency
     plan = Plan.make(request, hardware, args.seconds, None)
     bounds = plan.bounds(request, plan.member_cost(request, args.seconds * hardware.speed(1)))
     if name == "anchor":
         torch.set_num_threads(cores)
-        return trained(plan.starts(request, bounds)[0], request, seed, args.seconds - time.monotonic() + began, 10**6)
+        left = args.seconds - time.monotonic() + began
+        return trained(plan.starts(request, bounds)[0], request, seed, left, 10**6, device)
     bounds = dataclasses.replace(bounds, headroom=1.0)
     networks = plain_cuts(request, bounds) if args.start else plan.starts(request, bounds)[: args.templates]
     timed = {network: request.limits.confirmed(network, data.schema, "cpu") for network in networks}
@@ -118,6 +123,8 @@ def main():
     parser.add_argument("--latency", type=float, default=5.0, help="the limit, in milliseconds")
     parser.add_argument("--runtime", default="torch")
     parser.add_argument("--start")
+    parser.add_argument("--images", type=int, default=5000)
+    parser.add_argument("--workers", default=str(available_cores()), help="such as gpus, or cuda:0,cuda:0")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--templates", type=int, default=8, help="how many best-plain trains from scratch")
     parser.add_argument("--calibration", action="store_true", help="also give the expected calibration error")

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
@@ -13,7 +12,6 @@ from PIL import ExifTags, Image, ImageOps
 from nas.data.records import DataError, Examples, allocate
 
 Shape = tuple[int, ...]  # channels, height, width
-Result = TypeVar("Result")
 
 MAX_SIDE = 224  # photographs are shrunk to the side usual for ImageNet, unless image_size says otherwise
 _NOT_IMAGES = {".txt", ".csv", ".json", ".xml", ".md", ".db", ".ini"}
@@ -85,7 +83,7 @@ def _common_shape(files: Sequence[Path], side: int | None) -> Shape:
     return typical_shape([_opened(file, own_shape) for file in files], side)
 
 
-def _opened(file: Path, use: Callable[[Image.Image], Result]) -> Result:
+def _opened[Result](file: Path, use: Callable[[Image.Image], Result]) -> Result:
     try:
         with Image.open(file) as image:
             return use(image)

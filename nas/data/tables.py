@@ -34,7 +34,7 @@ def read_csv(path: Path, target: str | None, ignore: Sequence[str], like: Exampl
     numeric = like.y.dtype.kind == "f" if like else table.is_numeric(position)
     y = table.numbers(position) if numeric else np.array(table.texts(position))
     for row in np.flatnonzero(~np.isfinite(y) if numeric else y == "")[:1]:
-        raise table.error(row, position, "the target is missing or not finite")
+        raise table.error(int(row), position, "the target is missing or not finite")
     return Examples(features(table, columns), y, columns=columns, target=table.header[position])
 
 
@@ -42,7 +42,7 @@ def features(table: Table, columns: Sequence[Column]) -> np.ndarray:
     def numbers(name: str) -> np.ndarray:
         values = table.numbers(name)
         for row in np.flatnonzero(np.isinf(values))[:1]:
-            raise table.error(row, name, "the value is infinite")
+            raise table.error(int(row), name, "the value is infinite")
         return values
 
     return _encode(len(table), columns, numbers, table.texts)

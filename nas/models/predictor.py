@@ -49,7 +49,9 @@ class Predictor(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if self.takes_images and not x.is_floating_point():
             raise TypeError(f"the model takes images as floats in [0, 1], got {x.dtype}; predict() takes raw pixels")
-        x = self.normalize(x.to(self.input_mean.dtype))
+        if x.dtype != self.input_mean.dtype:  # a conversion would be exported with a check of the device
+            x = x.to(self.input_mean.dtype)
+        x = self.normalize(x)
         if self.mirrored:
             y = self.network(torch.cat([x, x.flip(3)])).reshape(2, -1, self.offsets.shape[0]).mean(dim=0)
         else:

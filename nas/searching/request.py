@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import hashlib
 import os
@@ -82,7 +83,12 @@ class Request:
         lengths = epochs and int(epochs), final_epochs and int(final_epochs)
         return cls(data, limits, scored, _start(start, data), fixed, space, *lengths, bool(ensemble))
 
-    @property
+    def for_workers(self) -> Request:
+        """They never get the test split."""
+        start = self.start and copy.deepcopy(self.start).cpu()
+        return dataclasses.replace(self, data=dataclasses.replace(self.data, test=None), start=start)
+
+    @cached_property
     def source(self) -> Architecture:
         """The start's network, with decision layers that suit the data."""
         assert self.start

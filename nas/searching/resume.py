@@ -18,12 +18,14 @@ from tuner.errors import StoreError
 _FORMAT_1_IDENTITY: dict[str, Any] = {"start": None, "space": None, "recipe": {}, "runtime": "torch"}
 
 
-def resumed_plan(setup: dict[str, Any], request: Request, hardware: Hardware, seconds: float | None) -> Plan:
+def resumed_plan(
+    setup: dict[str, Any], fingerprint: str, request: Request, hardware: Hardware, seconds: float | None
+) -> Plan:
     """From a store's `setup` note, with a new pool if the limits have changed."""
     data, limits, stored, epochs = request.data, request.limits, setup["plan"], setup["plan"]["epochs"]
     identity = stored.get("identity") or _FORMAT_1_IDENTITY | {"metric": request.metric.name}
     changes = {
-        "the data or its splits": setup["data"] != data.fingerprint,
+        "the data or its splits": setup["data"] != fingerprint,
         "the names of the classes or columns": Schema.from_dict(setup["schema"]) != data.schema,
         "the batch size or device that latency is timed with": any(
             setup["limits"][name] != getattr(limits, name) for name in ("batch_size", "device")

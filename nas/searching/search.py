@@ -17,7 +17,8 @@ from tuner.runner.clock import Clock, Duration, parse_duration
 if TYPE_CHECKING:
     from nas.graphs.architecture import Architecture
     from nas.models.model import Model
-    from nas.searching.request import Hardware
+    from nas.searching.plan import Plan
+    from nas.searching.request import Hardware, Request
     from nas.searching.result import SearchResult
     from nas.sizing.limits import Runtime
     from nas.spaces.interface import SearchSpace
@@ -104,10 +105,8 @@ def search(
     from nas.data import load_data
     from nas.searching.final import FinalTraining
     from nas.searching.methods import Nasbot, method_named
-    from nas.searching.plan import Plan
     from nas.searching.request import Request
     from nas.searching.result import SETUP_NOTE, load
-    from nas.searching.resume import resumed_plan
     from nas.searching.tasks import Measure, Train
     from nas.sizing.limits import LATENCY, Limits
     from nas.spaces.params import stored_graph
@@ -129,12 +128,9 @@ def search(
         raise ValueError("the data has no validation split to choose a network on")
     request = Request.of(data, limits, metric, start, recipe, space, epochs, final_epochs, ensemble)
     seed = stored.notes.get("seed", secrets.randbits(32)) if seed is None else seed
+    workers = _with_timing_worker(workers, timed_on)
     hardware = _hardware(WorkerPools(workers, ["train", "measure"]))
-    with torch_threads(hardware.threads):  # latency is timed as a worker would
-        if setup := stored.notes.get(SETUP_NOTE):
-            plan = resumed_plan(setup, request, hardware, seconds)
-        else:
-            plan = Plan.make(request, hardware, seconds, trials and int(trials))
+    plan = _planned(stored.notes.get(SETUP_NOTE), request, hardware, seconds, trials and int(trials))
     tasks: dict[str, Any] = {"train": Train(request, plan, seed), "measure": Measure(request)}
     driver = Driver(
         tasks, trials=trials, time=seconds, workers=workers, timeout=timeout, progress=progress, callbacks=callbacks
@@ -172,6 +168,42 @@ def search(
         driver.run(study)
         FinalTraining(study, request, plan, hardware, clock, say).run()
     return load(store)
+
+
+def _with_timing_worker(workers: WorkersArgument, device: str | None) -> WorkersArgument:
+    """A worker sees only its own GPU, so one that is not every worker's gets a worker for the timing."""
+    from tuner.runner.workers.devices import slots_for
+    from tuner.runner.workers.pool import Pool
+
+    if (
+        device in (None, "cpu")
+        or isinstance(workers, Mapping | Pool)
+        or set(slots_for(workers)) == {*slots_for(device)}
+    ):
+        return workers
+    return {"train": workers, "measure": device}
+
+
+def _planned(setup: Any, request: Request, hardware: Hardware, seconds: float | None, trials: int | None) -> Plan:
+    """A GPU is timed from a process that then ends, since a context and its memory would stay in the workers' way."""
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    from nas.searching.plan import Plan
+    from nas.searching.resume import resumed_plan
+    from nas.training.fitting import torch_threads
+
+    fingerprint = request.data.fingerprint
+
+    def make(request: Request) -> Plan:
+        with torch_threads(hardware.threads):  # latency is timed as a worker would
+            if setup:
+                return resumed_plan(setup, fingerprint, request, hardware, seconds)
+            return Plan.make(request, hardware, seconds, trials)
+
+    if hardware.on_cpu and request.limits.device in (None, "cpu"):
+        return make(request)
+    with ProcessPoolExecutor(1) as process:
+        return process.submit(make, request.for_workers()).result()
 
 
 def _search_until(study: Study, clock: Clock, share: float) -> float:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import dataclasses
 from typing import Any, cast
 
@@ -32,16 +31,17 @@ class Measure:
 
     def __call__(self, trial: Trial, architecture: Any) -> dict[str, float]:
         network = _network(self.space, architecture)
-        return {LATENCY: self.limits.time(network, self.schema, trial.device), **counts(network, self.schema)}
+        limits = self.limits
+        if limits.device != "cpu" and trial.device != "cpu":  # a worker has one GPU, under a number of its own
+            limits = dataclasses.replace(limits, device=None)
+        return {LATENCY: limits.time(network, self.schema, trial.device), **counts(network, self.schema)}
 
 
 class Train:
     """A short schedule, with its decay: part of a long one ranks networks by how fast they start."""
 
     def __init__(self, request: Request, plan: Plan, seed: int) -> None:
-        start = request.start and copy.deepcopy(request.start).cpu()
-        data = dataclasses.replace(request.data, test=None)  # workers never get the test split
-        self.request, self.plan, self.seed = dataclasses.replace(request, data=data, start=start), plan, seed
+        self.request, self.plan, self.seed = request.for_workers(), plan, seed
 
     def __call__(self, trial: Trial, architecture: Any, epochs: int, rows: int | None = None) -> None:
         request, plan, network = self.request, self.plan, _network(self.request.space, architecture)

@@ -18,6 +18,7 @@ from nas.models import export
 from nas.models.model import Model
 from tuner.runner.driver.confirm import MEASUREMENTS, NEAR
 from tuner.runner.trial import unwrapped
+from tuner.runner.workers.devices import slots_for
 from tuner.space.dimensions import is_number
 
 LATENCY = "latency_ms"
@@ -53,9 +54,9 @@ class Limits:
             if self.device not in (None, "cpu"):
                 raise ValueError('runtime="onnx" is timed on the CPU; for another device, give a function as runtime')
         try:
-            torch.zeros(1, device=self.device)
-        except (RuntimeError, AssertionError, ImportError) as error:
-            raise ValueError(f"latency_device={self.device!r} can't be used: {str(error).splitlines()[0]}") from None
+            slots_for([self.device or "cpu"])
+        except ValueError as error:
+            raise ValueError(f"latency_device={self.device!r} can't be used: {error}") from None
 
     @property
     def runtime_name(self) -> str:

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Iterable
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-Candidate = TypeVar("Candidate")
-
 _TRIES_PER_CHILD = 10  # a small space runs out of new mutants
 
 
-def evolve(
+def evolve[Candidate](
     seeds: Iterable[Candidate],
     mutate: Callable[[Candidate, np.random.Generator], Candidate | None],
     score: Callable[[list[Candidate]], ArrayLike],

@@ -79,7 +79,9 @@ class Trainer:
         if parent is not None:
             self._inherit(parent)
         self.model.network.blocks[: 1 + min(self.recipe.frozen, architecture.decisions[0] - 1)].requires_grad_(False)
-        self.model.to(self.device)
+        # Apple's GPUs give wrong gradients for batch-norm in channels-last (PyTorch issue 175189).
+        self._layout = torch.contiguous_format if self.device.type == "mps" else torch.preserve_format
+        self.model.to(self.device, memory_format=self._layout)  # type: ignore[call-overload]
         self._norms = [module for module in self.model.modules() if isinstance(module, nn.BatchNorm2d)]
         self._bins = [module for module in self.model.modules() if isinstance(module, Bins)]
         self._bf16 = architecture.family == "cnn" and has_fast_bf16(self.device)
@@ -204,8 +206,9 @@ class Trainer:
 
     def _loss(self, batch: Batch, dropout: Callable[[Tensor], Tensor] | None) -> Tensor:
         (x, y, taught), model, recipe = batch, self.model, self.recipe
+        x = model.normalize(x).to(memory_format=self._layout)
         with self._autocast():
-            heads = [head.float() for head in model.network.heads(model.normalize(x), dropout)]
+            heads = [head.float() for head in model.network.heads(x, dropout)]
         if taught is not None:
             losses = [functional.cross_entropy(head / _TEMPERATURE, taught) * _TEMPERATURE**2 for head in heads]
         elif model.classifies:

@@ -1,3 +1,4 @@
+import signal
 import subprocess
 import sys
 from fractions import Fraction
@@ -12,7 +13,7 @@ from torch.utils.data import DataLoader
 
 import tuner
 from integrations.lightning import CHECKPOINT_FILE, TunerCallback
-from tests.runner.support import jot, jotted
+from tests.runner.support import first_to_claim, jot, jotted
 from tuner.acquisition import Suggestion
 from tuner.methods import Random
 from tuner.runner import StopTrial
@@ -45,9 +46,9 @@ class Line(lightning.LightningModule):
         return [optimizer], [steps, {"scheduler": plateau, "monitor": "flat", "strict": False}]
 
 
-def fit(model, *callbacks, epochs=6, **options):
+def fit(model, *callbacks, epochs=6, accelerator="cpu", **options):
     batches = DataLoader(torch.ones(2))
-    trainer = lightning.Trainer(max_epochs=epochs, accelerator="cpu", callbacks=list(callbacks), **QUIET, **options)
+    trainer = lightning.Trainer(max_epochs=epochs, accelerator=accelerator, callbacks=[*callbacks], **QUIET, **options)
     trainer.fit(model, batches, batches)
     return model
 
@@ -172,3 +173,17 @@ def test_a_missing_extra_names_the_install_command(extra):
     script = f"import sys; sys.modules[{extra!r}] = None; import integrations.{extra}"
     ran = subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert f'pip install ".[{extra}]"' in ran.stderr
+
+
+def test_a_run_that_is_preempted_is_tried_again(tmp_path):
+    class Preempted(Line):
+        def on_train_epoch_start(self):
+            if self.current_epoch == 2 and first_to_claim(tmp_path / "once"):
+                signal.raise_signal(signal.SIGTERM)
+
+    @tuner.tune(space={"lr": tuner.Choice([0.05])}, minimize="error")
+    def train(lr):
+        return abs(fit(Preempted(lr)).weight.item() - 3)
+
+    (trial,) = train.run(store=tmp_path / "store").trials
+    assert (tmp_path / "once").exists() and trial.metrics["error"] == train(0.05)

@@ -124,7 +124,7 @@ def test_pipelines_frames_branches_and_several_metrics():
     pipeline = Pipeline([("scale", StandardScaler()), ("model", GaussianNB())])
     branches = [
         {"model": [GaussianNB()], "scale": ["passthrough", StandardScaler()]},
-        {"model": [LogisticRegression()], "model__C": tuner.Float(1e-3, 10, log=True)},
+        {"model": [LogisticRegression()], "model__alpha": tuner.Float(1e-3, 10, log=True)},
     ]
     frame = pd.DataFrame(X, columns=list("abcdefgh"), index=np.arange(3000)[::-1])
     options = {"cv": KFold(2).split(X), "scoring": ["accuracy", "roc_auc"], "refit": "roc_auc", "random_state": 0}

@@ -1,6 +1,9 @@
 import os
 
+import dask
+import distributed  # noqa: F401  (adds its defaults to the configuration)
 import pytest
+import torch
 
 import tuner
 from tests.runner.support import jot, jotted, wait_for
@@ -54,3 +57,28 @@ def test_a_lower_thread_count_of_the_caller_stands(monkeypatch):
     monkeypatch.setenv("MKL_NUM_THREADS", "64")
     environment = devices.Slot().environment(threads=4)
     assert (environment["OMP_NUM_THREADS"], environment["MKL_NUM_THREADS"]) == ("2", "4")
+
+
+def test_the_variables_of_dasks_nanny_are_not_the_users(monkeypatch):
+    for name, value in dask.config.get("distributed.nanny.pre-spawn-environ").items():
+        monkeypatch.setenv(name, str(value))
+    environment = devices.Slot().environment(threads=8)
+    assert {environment[name] for name in devices.THREAD_VARIABLES} == {"8"}
+    assert "MALLOC_TRIM_THRESHOLD_" not in environment
+
+
+def test_amd_workers_get_a_gpu_each(two_gpus, monkeypatch):
+    monkeypatch.setattr(torch.version, "hip", "7.0")
+    monkeypatch.setenv("HIP_VISIBLE_DEVICES", "3,4")
+    seen = []
+    for slot in devices.slots_for("gpus"):
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "environ", slot.environment(1))
+            seen.append(torch.cuda._parse_visible_devices())
+    assert seen == [[3], [4]]
+
+
+def test_each_mig_slice_gets_a_worker(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "MIG-a,MIG-b")
+    monkeypatch.setattr(devices, "gpu_count", lambda: 1)
+    assert [slot.gpu for slot in devices.slots_for("gpus")] == ["MIG-a", "MIG-b"]

@@ -38,7 +38,7 @@ class Config:
     width: int = 16
 
 class Net:
-    gain = 1.5
+    gain: float = 1.5
 
     def forward(self, x):
         return x * 2
@@ -82,6 +82,7 @@ HARMLESS = [
     ("trials=10", "trials=20"),
     ('"workers": 2', '"workers": 8'),
     ("x=0.25", "x=0.5"),
+    ("gain: float", "gain: int | float"),
     ("def train(x=0.25)", "def train(x: float = 0.25) -> float"),
     (PRINT, ""),
     (PRINT, '    print(f"{x:.3f}", len(DATA), flush=True)\n    log.info("at %s", x)\n'),
@@ -95,7 +96,7 @@ CHANGES = [
     ("+ load()", "- load()", "the code of train"),
     (PRINT, "    print(halve(x))\n", "the code of train"),
     ("x * 2", "x * 3", "the code of Net.forward"),
-    ("gain = 1.5", "gain = 2.5", "Net.gain"),
+    ("= 1.5", "= 2.5", "Net.gain"),
     ("return 5", "return 6", "the code of load"),
     ("x / by", "x // by", "the code of halve"),
     ("by=2.0", "by=4.0", "the default of by in halve"),

@@ -69,3 +69,25 @@ def test_modes_come_back_after_an_error():
     with pytest.raises(RuntimeError, match="shapes"):
         tuner.latency_ms(model, torch.randn(8, 5))
     assert model.training
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_exported_and_frozen_modules_are_timed_and_buffers_keep_their_storage():
+    model, batch = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4)).eval(), torch.randn(8, 4)
+    frozen = [torch.jit.freeze(torch.jit.script(model))] if hasattr(torch.jit, "freeze") else []  # gone by torch 2.16
+    for form in (torch.export.export(model, (batch,)).module(), *frozen):
+        assert tuner.latency_ms(form, batch, seconds=0.01) > 0
+    view = (spy := Spy()).calls.view(1)
+    tuner.latency_ms(spy, batch, seconds=0.01)
+    spy(batch)
+    assert view.item() == 1
+
+
+@pytest.mark.parametrize(("queued", "expected"), [(0.05, 51.0), (1e-5, 1.0)])
+def test_a_gpu_is_waited_for_only_if_the_call_left_it_work(monkeypatch, queued, expected):
+    monkeypatch.setattr(latency, "time", clock := Ticks())
+    monkeypatch.setattr(latency, "_allocations", lambda: {torch.device("mps"): 0})
+    monkeypatch.setattr(torch.accelerator, "synchronize", lambda _: setattr(clock, "now", clock.now + queued))
+    assert tuner.latency_ms(lambda _: setattr(clock, "now", clock.now + 0.001), torch.ones(2)) == pytest.approx(
+        expected
+    )

@@ -355,7 +355,7 @@ def test_children_of_each_kind_get_the_functions_and_classes_and_the_script_runs
         def shifted(box):
             return Box(box.value + offset())
 
-        @tuner.tune(space={"method": tuner.Choice(multiprocessing.get_all_start_methods())}, minimize="loss")
+        @tuner.tune(space={"method": tuner.Choice(["fork", "spawn", "forkserver"])}, minimize="loss")
         def train(method):
             with multiprocessing.get_context(method).Pool(1) as pool:
                 box = pool.apply(shifted, [pickle.loads(pickle.dumps(Box(1)))])

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TypeVar
-
 import numpy as np
 
 from tuner.acquisition.context import Context
@@ -11,7 +9,6 @@ from tuner.acquisition.feasibility import recent_failures
 from tuner.space import Array, Score
 from tuner.surrogates.interface import Posterior
 
-P = TypeVar("P", bound=Posterior)
 FEASIBILITY_SPACING = 0.2  # between jobs that look for a first feasible trial, as a share of a parameter's range
 
 
@@ -40,7 +37,7 @@ def pending(context: Context, task: str | None = None) -> tuple[Array, Array]:
     return np.array([index for index, _ in coming], int), log_gaps
 
 
-def kriging_believer(posterior: P, context: Context, task: str | None = None) -> P:
+def kriging_believer[P: Posterior](posterior: P, context: Context, task: str | None = None) -> P:
     """The posterior as if every pending job had returned its expected result (Ginsbourger et al., 2010)."""
     trials, log_gaps = pending(context, task)
     return posterior.with_pending(context.history.rows.array[trials], log_gaps[:, : posterior.axes])  # type: ignore[return-value]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -20,8 +20,6 @@ from tuner.space import Array, Dimension, Limit, Params, Problem, Space
 from tuner.study.thinking import own_numerics
 from tuner.surrogates import models as engine
 
-P = ParamSpec("P")
-R = TypeVar("R")
 Models = Mapping[str, Model] | None
 
 
@@ -72,7 +70,7 @@ class Study(plain.Study):
             return context.maximize(score, admit=lambda _: True) or usual
 
 
-class Experiment(Tuned[P, R]):
+class Experiment[**P, R](Tuned[P, R]):
     """A decorated function: `run` takes what it does with `tuner.tune`."""
 
     def findings(self, result: plain.Result) -> Findings:
@@ -83,7 +81,7 @@ class Experiment(Tuned[P, R]):
         )
 
 
-def experiment(
+def experiment[**P, R](
     space: Mapping[str, Dimension],
     goal: Goal,
     models: Models = None,

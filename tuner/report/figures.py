@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import html
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
@@ -24,7 +24,6 @@ COLOURS = {
 }
 _AXIS = {"gridcolor": "#eceff3", "zeroline": False, "automargin": True, "tickformat": "~g"}
 _TEMPLATE = {"layout": {"xaxis": _AXIS, "yaxis": _AXIS, "plot_bgcolor": "white", "hovermode": "closest"}}
-T = TypeVar("T")
 
 
 def label(text: object) -> str:
@@ -32,7 +31,7 @@ def label(text: object) -> str:
     return html.escape(str(text), quote=False).replace("%{", "%\N{ZERO WIDTH SPACE}{")
 
 
-def thinned(items: Sequence[T], most: int = MAX_MARKS) -> Sequence[T]:
+def thinned[T](items: Sequence[T], most: int = MAX_MARKS) -> Sequence[T]:
     return items[:: -(-len(items) // most) or 1]
 
 

@@ -4,7 +4,7 @@ import functools
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any
 
 from tuner.runner.arguments import TRIAL, Arguments
 from tuner.runner.clock import Duration
@@ -16,12 +16,8 @@ from tuner.space import Dimension, Domain, Fidelity, Limit, Problem, Space
 from tuner.space.problem import Names
 from tuner.study import Result
 
-P = ParamSpec("P")
-R = TypeVar("R")
-F = TypeVar("F", bound=Callable[..., Any])
 
-
-def tune(
+def tune[**P, R](
     space: Mapping[str, Dimension] | Domain,
     *,
     minimize: Names = None,
@@ -54,7 +50,7 @@ def tune(
     return lambda function: Tuned(function, problem, {"space": space, **goals, **study_options})
 
 
-class Tuned(Generic[P, R]):
+class Tuned[**P, R]:
     """The decorated function. Calling it runs it once, here, with no search."""
 
     def __init__(self, function: Callable[P, R], problem: Problem, study_options: dict[str, Any]) -> None:
@@ -87,7 +83,7 @@ class Tuned(Generic[P, R]):
         left_out = self._problem.axes.keys() - filter(self._arguments.takes, self._problem.axes)
         return self._function(*args, **{name: v for name, v in (kwargs | added).items() if name not in left_out})  # type: ignore[arg-type]
 
-    def measure(self, *metrics: str, alone: bool = True) -> Callable[[F], F]:
+    def measure[F: Callable[..., Any]](self, *metrics: str, alone: bool = True) -> Callable[[F], F]:
         """Decorate a cheap function that gives some metrics. A trial that breaks their limits is never trained.
 
         Args:

@@ -82,7 +82,7 @@ class Saved:
 
 @dataclass(frozen=True)
 class Claimed:
-    """The worker waits to have its device, or with `machine` all of them, to itself."""
+    """The worker waits to have its device, or with `machine` all of them, to itself. The answer: is it shared?"""
 
     machine: bool
 

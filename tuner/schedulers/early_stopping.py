@@ -115,7 +115,8 @@ def _is_ahead(look_ahead: LookAhead, trial: Unfinished) -> bool:
     if not ((here & is_own).any() and incumbents.trusts_cheap_results):
         return False
     place = (np.sum(data.y[here] <= data.y[here & is_own].min()) - 0.5) / here.sum()
-    return place < context.config.always_continued and incumbents.is_candidate[incumbents.trials == trial.trial].all()
+    is_candidate = incumbents.is_candidate[incumbents.trials == trial.trial].all()
+    return bool(place < context.config.always_continued and is_candidate)
 
 
 def _opportunity_cost(look_ahead: LookAhead) -> float:

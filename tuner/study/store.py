@@ -69,7 +69,7 @@ def read(folder: str | os.PathLike[str]) -> Contents:
     if not path.is_file():
         raise StoreError(f"{folder} is not a store: it has no {DATABASE}")
     # Not opened read-only, since after a crash the first reader has to roll the last write back.
-    with _explained(path), closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", BUSY_SECONDS, uri=True)) as database:
+    with _explained(path), closing(sqlite3.connect(path, timeout=BUSY_SECONDS)) as database:
         return _contents(database) if _is_ours(database, path) else Contents()
 
 
@@ -91,7 +91,7 @@ class Store:
                 )
             self.folder.mkdir(parents=True, exist_ok=True)
             lock = _locked(self.folder)
-            self._database = sqlite3.connect(self._path, BUSY_SECONDS, check_same_thread=False)
+            self._database = sqlite3.connect(self._path, timeout=BUSY_SECONDS, check_same_thread=False)
             self._release = weakref.finalize(self, _release, self._database, lock)
             try:
                 if not _is_ours(self._database, self._path):

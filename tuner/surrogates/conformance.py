@@ -40,13 +40,15 @@ def _check_shapes(surrogate: Surrogate, data: Data, rows: np.ndarray) -> None:
     mean, sd = posterior.predict(rows)
     _require(np.array_equal(posterior.data.y, data.y), "a posterior must hold its observations as `data`")
     _require(mean.shape == sd.shape == (len(rows),), "predict must give a mean and an sd for each row")
-    _require(np.isfinite([mean, sd]).all() and (sd > 0).all(), "means must be finite, and sds above 0")
+    _require(np.isfinite(mean + sd).all() and (sd > 0).all(), "means must be finite, and sds above 0")
     _require(np.allclose(posterior.mean(rows, np.zeros((1, axes))), mean), "no gaps must mean full fidelity")
     _require(np.allclose(posterior.mean(rows[:1]), mean[:1]), "a row's prediction must not depend on the other rows")
     json.dumps(vars(posterior.hyperparameters))
     again = surrogate.fit(data, posterior.hyperparameters, refit=False)
     _require(np.allclose(again.mean(rows), mean), "the same data and hyper-parameters must give the same posterior")
-    _require(np.isfinite(posterior.with_pending(rows[:3]).predict(rows)).all(), "pending jobs must leave it finite")
+    _require(
+        np.isfinite(sum(posterior.with_pending(rows[:3]).predict(rows))).all(), "pending jobs must leave it finite"
+    )
     for log_gaps in (np.ones((1, axes)), np.linspace(0, 1, len(rows)).round()[:, None][:, :axes]) if axes else ():
         *now, move = posterior.look_ahead(rows, log_gaps)
         _require(np.allclose(now, [mean, sd], atol=1e-6), "look_ahead must begin with what predict gives")

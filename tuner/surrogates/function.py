@@ -40,7 +40,7 @@ class _Fitted(Posterior):
         answer = self._predict(self._features(rows, log_gaps))
         if not (isinstance(answer, tuple | list) and [np.shape(part) for part in answer] == [(len(rows),)] * 2):
             raise ValueError(f"a surrogate must predict (mean, sd), each with one number for each of {len(rows)} rows")
-        if not np.isfinite(answer).all():
+        if not np.isfinite(np.array(answer)).all():
             raise ValueError("the surrogate predicted a mean or an sd that is NaN or infinite")
         return np.asarray(answer[0], float), np.maximum(answer[1], MIN_SD)
 

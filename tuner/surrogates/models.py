@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -19,8 +19,6 @@ from tuner.surrogates.gp import GP
 from tuner.surrogates.gp.mcmc import sample_hyperparameters
 from tuner.surrogates.interface import Data, Posterior, Surrogate
 from tuner.surrogates.warp import Warp, likeliest_shift
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -154,12 +152,12 @@ class Models:
     def _shift(self, name: str) -> float:
         return self.state.fits[name].warp_shift if name in self.state.fits else self.config.first_warp_shift
 
-    def _kept(self, key: Any, version: Any, build: Callable[[], T]) -> T:
+    def _kept[T](self, key: Any, version: Any, build: Callable[[], T]) -> T:
         if self.cache.get(key, (None,))[0] != version:
             self.cache[key] = version, build()
         return self.cache[key][1]
 
-    def _cached(self, name: str, count: int, build: Callable[[], T]) -> T:
+    def _cached[T](self, name: str, count: int, build: Callable[[], T]) -> T:
         if self._is_due(name, count):
             self.cache.pop(name, None)
         return self._kept(name, (len(self.history.finished), count), build)

@@ -69,7 +69,7 @@ def accesses(code: CodeType) -> set[Access]:
 def _inwards(steps: list[dis.Instruction], index: int) -> Iterator[Any]:
     while index + 1 < len(steps):
         step, following = steps[index : index + 2]
-        if step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+        if step.opname == "LOAD_ATTR":
             yield step.argval
             index += 1
         elif step.opname == "LOAD_CONST" and (following.opname == "BINARY_SUBSCR" or following.argrepr == "[]"):

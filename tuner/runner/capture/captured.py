@@ -16,6 +16,7 @@ from tuner.runner.capture.payload import PrivateCopy
 from tuner.runner.capture.serializer import Functions, Script
 from tuner.runner.capture.snapshot import Snapshot
 from tuner.runner.capture.usercode import is_data, own_variables
+from tuner.runner.workers.devices import usual_torch_threads
 
 PAYLOAD_VARIABLE = "TUNER_PAYLOAD"  # in the environment, for spawned processes
 COLLECT_AFTER = 2**28  # bytes of discarded copies; they are in cycles, and a collection takes a tenth of a second
@@ -67,7 +68,7 @@ class Captured:
         self._folder, self._environment = os.getcwd(), dict(os.environ)
         self._raw_environment = dict(_raw_environment())
         share = int(os.environ["OMP_NUM_THREADS"])  # of the cores, which the script may lower
-        self._threads = min(share, self._script.torch_threads or share)
+        self._threads = min(share, self._script.torch_threads or usual_torch_threads())
 
     def _load(self) -> None:
         self.functions, self._places, definitions = _unpack(self._copy, self._script)

@@ -4,6 +4,7 @@ import importlib
 import random
 import sys
 from array import array
+from types import SimpleNamespace
 from typing import Any
 
 from tuner.runner.capture.usercode import loaded
@@ -52,6 +53,11 @@ def global_generators() -> dict[str, Any]:
         found["torch"] = torch.default_generator
         if torch.cuda.is_initialized():
             found["cuda"] = torch.cuda.default_generators[torch.cuda.current_device()]
+        if torch.mps.is_available():
+            mps = torch.mps
+            found["mps"] = SimpleNamespace(
+                get_state=mps.get_rng_state, set_state=mps.set_rng_state, manual_seed=mps.manual_seed
+            )
     return found
 
 
@@ -91,4 +97,4 @@ def start_from(states: dict[str, Any], seed: int) -> None:
         elif name in ("random", "numpy"):
             generator.seed(seed)
         else:
-            generator.manual_seed(generators["torch"].initial_seed() if name == "cuda" else seed)
+            generator.manual_seed(generators["torch"].initial_seed() if name != "torch" else seed)

@@ -22,6 +22,7 @@ from tuner.runner.capture.modules import Homes, Sources
 from tuner.runner.capture.payload import Payload
 from tuner.runner.capture.snapshot import ATOMS, CACHED_FUNCTION
 from tuner.runner.capture.usercode import is_user_module, loaded, reachable, references
+from tuner.runner.workers.devices import usual_torch_threads
 
 Functions = Mapping[str, Callable[..., Any]]
 LARGE = 4096  # bytes, a page; smaller arrays go in the pickle itself
@@ -34,7 +35,7 @@ class Script:
     sources: Sources
     homes: Homes
     torch_settings: dict[str, Any]
-    torch_threads: int | None
+    torch_threads: int | None  # if it has lowered them
     sklearn_config: dict[str, Any]
     generators: dict[str, Any]
     libraries: set[str]  # to import before the first job; a function's own import is too late to seed them
@@ -146,7 +147,7 @@ class Serializer:
                 if not variables:
                     break
             pickler.dump(sorted(pickler.definitions, key=_owns_its_name))
-        return [file.getbuffer(), pickle.dumps(_script(list(code.values()), self._modules)), *buffers]
+        return [file.getvalue(), pickle.dumps(_script(list(code.values()), self._modules)), *buffers]
 
     def _is_imported(self, owner: Any) -> bool:
         if isinstance(owner, ModuleType):
@@ -202,6 +203,7 @@ def _script(code: list[Any], by_value: set[str]) -> Script:
     sources = {name: (str(file), file.read_bytes()) for name, file in files.items() if file.is_file()}
     imports = {name.partition(".")[0] for function in functions for name in usercode.operands(function, "IMPORT_NAME")}
     threads = sys.modules["torch"].get_num_threads() if "torch" in sys.modules else None
+    threads = threads if threads and threads < usual_torch_threads() else None  # a cluster's machines have their own
     config = sys.modules["sklearn"].get_config() if "sklearn" in sys.modules else {}
     seeded = generators.seeded_states()
     libraries = (imports & {"numpy", "torch"}) | (seeded.keys() & {"numpy"})  # torch takes a second to import

@@ -80,7 +80,7 @@ def _line(step: dis.Instruction) -> int:
 
 
 def _uses(step: dis.Instruction) -> Iterator[tuple[str, str]]:
-    """("LOAD" or "STORE", name). From Python 3.13 one instruction may do two of these."""
+    """("LOAD" or "STORE", name). One instruction may do two of these."""
     if any(kind in step.opname for kind in VARIABLES):
         kinds = [word for word in step.opname.split("_") if word in ("LOAD", "STORE")]
         yield from zip(kinds, step.argval if isinstance(step.argval, tuple) else [step.argval])

@@ -108,7 +108,8 @@ class _Search:
         self.overtime_ends = self.clock.used + (self.clock.limit or 0)
         self.waiting: dict[WorkerGroup, deque[Job]] = {group: deque() for group in self.pools.groups}
         self.exhausted: set[WorkerGroup] = set()  # the study had no job for them when last asked
-        self.batch_open = self.told_obstacle = False
+        self.batch_room = 0  # jobs that a synchronous batch may still start
+        self.told_obstacle = False
         self.stop_reason: str | None = None
         self.noted = self.had_worker = self.clock.used
 
@@ -201,19 +202,19 @@ class _Search:
     def _dispatch(self) -> bool:
         """Start at most one job for each group, so that workers who wait for an answer get it between suggestions."""
         self._look_ahead()
-        if self.driver.synchronous and not self.batch_open:
-            self.batch_open = not self.running and self.pools.starting <= 0
-            if not self.batch_open:
+        if self.driver.synchronous and self.batch_room <= 0:
+            if self.running or self.pools.starting > 0:
                 return False
-        started = False
+            self.batch_room = sum(len(group.idle) for group in self.pools.groups)
+        started = 0
         for group in self.pools.groups:
             if group.idle:
                 self._poll(group)
                 if self.waiting[group]:
                     self._start(group, self.waiting[group][0])
-                    started = True
-        self.batch_open = started and any(group.idle for group in self.pools.groups)
-        return started
+                    started += 1
+        self.batch_room = self.batch_room - started if started else 0
+        return bool(started)
 
     def _start(self, group: WorkerGroup, job: Job) -> None:
         attempt = Attempt(job, group.idle[-1].name, self.clock.used)

@@ -85,7 +85,7 @@ class Parts:
 
     def _is_made_here(self, function: FunctionType) -> bool:
         """By a library's decorator or factory, from what the user gave it."""
-        return "<locals>" in function.__code__.co_qualname and (
+        return bool(function.__code__.co_flags & inspect.CO_NESTED) and (
             usercode.is_user_module(function.__module__) or "<locals>" in function.__qualname__
         )
 
@@ -127,7 +127,9 @@ class Parts:
         for attribute, value in sorted(vars(kind).items()):
             value = value.func if hasattr(value, "attrname") else value  # a cached property
             is_method = isinstance(value, FunctionType | staticmethod | classmethod)
-            is_internal = attribute.startswith(("__", "_abc_")) and not is_method
+            is_internal = attribute.startswith(("__", "_abc_")) and (
+                not is_method or attribute.startswith("__annotate")
+            )
             if attribute in PYDANTIC_FIELDS and isinstance(value, dict):
                 self._add(name, {key: [getattr(each, part, None) for part in DEFAULTS] for key, each in value.items()})
             if not is_internal and not inspect.ismemberdescriptor(value) and attribute not in ("__repr__", "__str__"):

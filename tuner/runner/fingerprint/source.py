@@ -281,10 +281,11 @@ def _definitions(source: str) -> dict[tuple[str, int], tuple[Definition, CodeTyp
 def _operands(code: CodeType) -> list[str]:
     """What is the same whether a function is compiled with its file or, as in a notebook, alone."""
     steps = (step for inner in code_objects(code) for step in instructions(inner))
-    return [_operand(step) for step in steps if step.opcode in _MEANINGFUL or step.opname == "BINARY_OP"]
+    return [_operand(step) for step in steps if step.opcode in _MEANINGFUL or step.opname in _OTHER_OPERANDS]
 
 
 _MEANINGFUL = {*dis.hasconst, *dis.hasname, *dis.haslocal, *dis.hasfree, *dis.hascompare}
+_OTHER_OPERANDS = {"BINARY_OP", "CONTAINS_OP", "IS_OP", "LOAD_SMALL_INT", "LOAD_COMMON_CONSTANT"}
 
 
 def _operand(step: dis.Instruction) -> str:

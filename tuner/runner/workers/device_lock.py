@@ -43,7 +43,7 @@ class DeviceLock:
 
     def _admit(self, worker: Handle) -> None:
         self._clear(worker)
-        worker.answer(True)
+        worker.answer(any(other.device == worker.device for other in self._held))
 
     def _clear(self, holder: Handle) -> None:
         for other in self._workers - self._held - {holder}:

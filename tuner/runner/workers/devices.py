@@ -5,7 +5,8 @@ import math
 import os
 import re
 import shutil
-from collections.abc import Sequence
+import sys
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,6 +21,10 @@ THREAD_VARIABLES = (
     "NUMEXPR_NUM_THREADS",
     "LOKY_MAX_CPU_COUNT",  # what n_jobs=-1 means in scikit-learn
 )
+GPU_VARIABLES = "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"  # torch for AMD prefers the second
+# Dask's nanny sets these, also in a script that makes a LocalCluster. The first slows an epoch by a third.
+NANNYS_MARK = "MALLOC_TRIM_THRESHOLD_", "65536"
+NANNYS_VARIABLES = {NANNYS_MARK, *((name, "1") for name in THREAD_VARIABLES[:3])}
 MOST_WORKERS = 1024  # on one machine; more is a slip, and would exhaust its memory or its open files
 
 
@@ -36,12 +41,27 @@ class Slot:
         return "cuda:0" if self.gpu else self.device
 
     def environment(self, threads: int) -> dict[str, str]:
-        environment = dict(os.environ)
-        for name in THREAD_VARIABLES:
-            # Torch obeys MKL's variable before OpenMP's, so setting it must not undo a caller's OMP_NUM_THREADS.
-            wanted = os.environ.get(name) or os.environ.get("OMP_NUM_THREADS", "")
-            environment[name] = str(min(threads, int(wanted)) if wanted.isdecimal() and int(wanted) else threads)
-        return environment | {"CUDA_VISIBLE_DEVICES": self.gpu} if self.gpu else environment
+        environment = own_environment()
+        environment |= {name: str(min(threads, wanted_threads(environment, name))) for name in THREAD_VARIABLES}
+        return environment | dict.fromkeys(GPU_VARIABLES, self.gpu) if self.gpu else environment
+
+
+def own_environment() -> dict[str, str]:
+    """The variables that the user has set."""
+    theirs = NANNYS_VARIABLES if NANNYS_MARK in os.environ.items() else ()
+    return dict(item for item in os.environ.items() if item not in theirs)
+
+
+def wanted_threads(environment: Mapping[str, str], name: str) -> float:
+    # Torch obeys MKL's variable before OpenMP's, so setting it must not undo a caller's OMP_NUM_THREADS.
+    wanted = environment.get(name) or environment.get("OMP_NUM_THREADS", "")
+    return int(wanted) if wanted.isdecimal() and int(wanted) else math.inf
+
+
+def usual_torch_threads() -> int:
+    """What torch takes here if nobody calls `set_num_threads`, or fewer."""
+    cores = min(psutil.cpu_count(logical=False) or math.inf, available_cores())
+    return int(min(cores, wanted_threads(os.environ, "MKL_NUM_THREADS")))
 
 
 def available_cores() -> int:
@@ -60,15 +80,37 @@ def gpu_count() -> int:
     return torch.cuda.device_count()  # asks NVML, so no context is left on the device
 
 
+def _listing() -> tuple[str, str | None]:
+    """The variable that says which GPUs torch may use, and its value."""
+    import torch
+
+    cuda, hip = GPU_VARIABLES
+    name = hip if torch.version.hip and {hip, "ROCR_VISIBLE_DEVICES"} & os.environ.keys() else cuda
+    return name, os.environ.get(name)
+
+
 def visible_gpus() -> list[str]:
-    count, listed = gpu_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
-    return [name.strip() for name in listed.split(",")][:count] if listed else [str(i) for i in range(count)]
+    count, listed = gpu_count(), _listing()[1]
+    names = [name.strip() for name in listed.split(",")] if listed else [str(i) for i in range(count)]
+    return names if count and names[0].startswith("MIG-") else names[:count]  # a process sees only one slice
+
+
+def _default_device() -> str:
+    """Torch takes a second to import, so it is asked only where there may be a GPU."""
+    if shutil.which("nvidia-smi") or os.path.exists("/dev/kfd"):
+        return "cuda" if gpu_count() else "cpu"
+    return "mps" if sys.platform == "darwin" and _has_mps() else "cpu"
+
+
+def _has_mps() -> bool:
+    import torch
+
+    return torch.backends.mps.is_available()
 
 
 def slots_for(workers: Devices) -> list[Slot]:
     """A number of CPU workers, "gpus", or devices, one a worker. None is one worker, on a GPU if there is one."""
-    if workers is None:
-        workers = "cuda" if shutil.which("nvidia-smi") and gpu_count() else 1
+    workers = _default_device() if workers is None else workers
     if isinstance(workers, str):  # as typed on a command line
         workers = int(workers) if workers.isdecimal() else workers.split(",")
     count = len(workers) if isinstance(workers, Sequence) else workers
@@ -83,9 +125,7 @@ def _slots_on(device: str) -> list[Slot]:
     if device == "cpu":
         return [Slot()]
     if device == "mps":
-        import torch
-
-        if not torch.backends.mps.is_available():
+        if not _has_mps():
             raise ValueError("workers asks for mps, but this machine has no such GPU")
         return [Slot(device)]
     match = re.fullmatch(r"gpus|cuda|(?:cuda:)?(\d+)", device)
@@ -93,8 +133,8 @@ def _slots_on(device: str) -> list[Slot]:
         raise ValueError(f'workers names the device {device!r}; use "gpus", "cpu", "cuda:N" or "mps"')
     gpus, index = visible_gpus(), int(match[1] or 0)
     if index >= len(gpus):
-        listed = os.environ.get("CUDA_VISIBLE_DEVICES")
-        within = "" if listed is None else f" within CUDA_VISIBLE_DEVICES={listed!r}"
+        variable, listed = _listing()
+        within = "" if listed is None else f" within {variable}={listed!r}"
         raise ValueError(
             f"workers asks for {device!r}, but torch finds {len(gpus) or 'no'} GPU{'s' * (len(gpus) != 1)}{within}. "
             "For CPU workers give a number, such as workers=2."

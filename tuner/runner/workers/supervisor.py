@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -233,6 +234,7 @@ def read_end(log: Path, size: int) -> bytes:
 
 
 def _tail(log: Path) -> str:
-    # After a crash, Python lists every extension module on one line, which would crowd out all else.
-    text = read_end(log, 10 * TAIL_BYTES).decode(errors="replace").partition("\nExtension modules:")[0]
+    # After a crash, Python lists its C stack and every extension module, which would crowd out all else.
+    text = read_end(log, 20 * TAIL_BYTES).decode(errors="replace")
+    text = re.split(r"\n(?:Current thread's C stack trace|Extension modules:)", text)[0]
     return f"\nThe end of its output:\n{text.strip()[-TAIL_BYTES:]}" if text.strip() else ""

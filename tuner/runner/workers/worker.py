@@ -8,9 +8,11 @@ import gc
 import json
 import os
 import pickle
+import signal
+import socket
 import sys
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -22,7 +24,7 @@ from tuner.runner.messages import Began, Channel, Claimed, Ended, JobSpec, Metri
 from tuner.runner.trial import StopTrial, WorkerTrial, sendable
 from tuner.runner.workers.import_timer import ImportTimer
 
-LEAK_SHARE = 0.02  # of a GPU's memory may stay allocated between jobs: room for workspaces and a small cached data set
+LEAK_SHARE = 0.02  # of a GPU's memory that later jobs may add to what a task's first one kept: room for workspaces
 DISK_FULL = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 
 loading = False  # true while the functions are being loaded, which imports the user's other modules
@@ -35,7 +37,8 @@ class Worker:
         self._timing: dict[str, Any] = {}
         self._claims = 0
         self._self_timing: set[str] = set()  # tasks that call latency_ms, which locks the device only to time
-        self._gpu_baseline = self._gpu_share()
+        self._gpu_loaded = self._gpu_kept = self._gpu_share()  # with the functions, and with what first jobs kept
+        self._tasks_run: set[str] = set()
         self._pid = os.getpid()
 
     @contextlib.contextmanager
@@ -44,9 +47,11 @@ class Worker:
             yield
             return
         self.channel.send(Claimed(machine))
-        self.channel.receive()
+        has_neighbours = self.channel.receive()
         self._claims += 1
         try:
+            if has_neighbours and self.device != "cpu":
+                latency.wait_until_idle()
             yield
         finally:
             self._claims -= 1
@@ -65,7 +70,9 @@ class Worker:
             ended = self._failure(error)
         if self._timing:
             self._self_timing.add(spec.task)
-        return replace(ended, timing=self._timing, retires=ended.retires or self._gpu_is_unusable())
+        if "out of memory" in (ended.error or "") and self._gpu_kept > self._gpu_loaded + LEAK_SHARE:
+            _leave_blameless()  # what earlier jobs kept may be the cause
+        return replace(ended, timing=self._timing, retires=ended.retires or self._gpu_is_unusable(spec.task))
 
     def _attempt(self, spec: JobSpec) -> Ended:
         try:
@@ -131,11 +138,40 @@ class Worker:
         torch.cuda.empty_cache()
         return torch.cuda.memory_allocated() / torch.cuda.mem_get_info()[1]
 
-    def _gpu_is_unusable(self) -> bool:
+    def _gpu_is_unusable(self, task: str) -> bool:
+        """A cache fills once, and a leak goes on growing."""
         try:
-            return self._gpu_share() > self._gpu_baseline + LEAK_SHARE
+            share = self._gpu_share()
         except RuntimeError:
             return True
+        if task not in self._tasks_run:
+            self._tasks_run.add(task)
+            self._gpu_kept = max(share, self._gpu_kept)
+        return share > self._gpu_kept + LEAK_SHARE
+
+
+def _leave_blameless() -> None:
+    """After a death by SIGTERM, the driver tries the job again in a new worker."""
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.raise_signal(signal.SIGTERM)
+
+
+def _watch_for_sigterm() -> Callable[[], bool]:
+    """Says whether one has come, though a library caught it: Lightning raises, and others end their training early."""
+    heard, told = socket.socketpair()
+    heard.setblocking(False)
+    told.setblocking(False)
+    signal.set_wakeup_fd(told.detach(), warn_on_full_buffer=False)
+    if hasattr(os, "register_at_fork"):  # a pool ends its children with SIGTERM
+        os.register_at_fork(after_in_child=lambda: signal.set_wakeup_fd(-1))
+
+    def has_come() -> bool:
+        try:
+            return signal.SIGTERM in heard.recv(2**16)
+        except BlockingIOError:
+            return False
+
+    return has_come
 
 
 def _named(returned: Any, wanted: tuple[str, ...], reported: Metrics) -> Metrics:
@@ -186,11 +222,14 @@ def serve(reader: int, writer: int) -> None:
         _open_gpu(device)
         worker = latency.observer = Worker(channel, device, captured)
         sys.meta_path.insert(0, ImportTimer(channel))
+        was_terminated = _watch_for_sigterm()
         channel.send(Ready(os.getpid()))
         while True:
             spec = channel.receive()
             channel.send(Began())
             ended = worker.run(spec)
+            if was_terminated():
+                _leave_blameless()
             channel.send(ended)
             if ended.retires:
                 os._exit(0)  # a broken process may hang in its exit handlers
