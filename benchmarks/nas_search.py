@@ -6,10 +6,13 @@ Run `ARENA_DATA=folder python -m benchmarks.nas_search cifar auto anchor --laten
 
 import argparse
 import dataclasses
+import functools
+import operator
 import os
 import statistics
 import tempfile
 import time
+import timeit
 from pathlib import Path
 
 import joblib
@@ -17,7 +20,10 @@ import numpy as np
 import torch
 
 import nas
+from nas.data import Schema
 from nas.graphs.reshaping import at_resolution, truncated
+from nas.models.export import as_onnx, onnx_session
+from nas.searching.methods import method_named
 from nas.searching.plan import Plan
 from nas.searching.request import Hardware, Request
 from nas.sizing.bounds import largest
@@ -37,7 +43,27 @@ class WithoutOtmann(GPSurrogate):
 
 
 METHODS = {name: name for name in ("auto", "nasbot", "evolution", "random")}
-METHODS["no-otmann"] = nas.Auto(surrogate=WithoutOtmann(), first_design=4)
+METHODS["no-otmann"] = dataclasses.replace(method_named("auto", first_design=4), surrogate=WithoutOtmann())
+
+
+GAUGE, GAUGE_MS = "ip, conv3 16 /2, avg-pool, conv3 32 /2, conv3 48, softmax, op", 0.016  # on an idle AMD EPYC core
+
+
+def onnx_call(model):
+    example = model.example()
+    return functools.partial(onnx_session(as_onnx(model, example)).run, None, {"input": example.numpy()})
+
+
+@functools.cache
+def gauge():
+    return onnx_call(nas.Model(nas.Architecture.from_text(GAUGE), Schema((3, 32, 32), 10, tuple(range(10)))).eval())
+
+
+def steady(model):
+    """ONNX Runtime's time against a fixed network's. A shared host runs both 1.5 times slower for seconds on end."""
+    calls = onnx_call(model), gauge()
+    ratios = [operator.truediv(*(timeit.timeit(call, number=20) for call in calls)) for _ in range(25)]
+    return GAUGE_MS * statistics.median(ratios)
 
 
 def load(args):
@@ -121,7 +147,7 @@ def main():
     parser.add_argument("contenders", nargs="+", choices=[*METHODS, "anchor", "best-plain"])
     parser.add_argument("--seconds", type=float, default=300)
     parser.add_argument("--latency", type=float, default=5.0, help="the limit, in milliseconds")
-    parser.add_argument("--runtime", default="torch")
+    parser.add_argument("--runtime", default="torch", type=lambda name: steady if name == "steady" else name)
     parser.add_argument("--start")
     parser.add_argument("--images", type=int, default=5000)
     parser.add_argument("--workers", default=str(available_cores()), help="such as gpus, or cuda:0,cuda:0")

@@ -25,15 +25,14 @@ from integrations.extras import needs_extra
 from tuner.runner.capture.payload import Payload
 from tuner.runner.checkpoints.saver import flush_files
 from tuner.runner.messages import Ended, Event, Gone, JobSpec, Saved
+from tuner.runner.workers import logs
 from tuner.runner.workers.devices import Devices, slots_for
 from tuner.runner.workers.pool import CLOSE_SECONDS, Emit, Handle, LocalPool
-from tuner.runner.workers.supervisor import read_end
 
 with needs_extra("dask"):
     import distributed
 
 BEAT = 0.5  # seconds between looks at the cluster, and between signs of life
-LOG_BYTES = 2**20  # of the end of a job's output come back to the store
 FAILED_LINKS = 3  # to one Dask worker in a row, before the error is taken to be lasting
 
 
@@ -297,7 +296,7 @@ class _Agent:
             shutil.rmtree(event.checkpoint.folder)
         if isinstance(event, Ended):
             spec = self._specs.pop(key)
-            log = read_end(spec.log, LOG_BYTES)
+            log = logs.read_end(spec.log, logs.size_of(spec.log))
             shutil.rmtree(spec.scratch, ignore_errors=True)
         self._outbox.put(_Envelope(key, worker.name, worker.host, worker.device, event, checkpoint, log))
 

@@ -14,6 +14,10 @@ def _split(text: str) -> float | str:
     return int(text) if text.isdecimal() else float(text) if text.replace(".", "", 1).isdecimal() else text
 
 
+def _kind(text: str) -> tuple[str, str]:
+    return text.rpartition("=")[::2]
+
+
 _SEARCH_OPTIONS: dict[str, dict[str, Any]] = {
     "max_latency_ms": {"type": float, "help": "for one example on a worker's device"},
     "max_parameters": {"type": float},
@@ -32,6 +36,8 @@ _SEARCH_OPTIONS: dict[str, dict[str, Any]] = {
     "task": {"choices": ["classification", "regression"]},
     "target": {"help": "the CSV column to predict"},
     "ignore": {"action": "append", "metavar": "COLUMN", "help": "a CSV column to leave out; may be repeated"},
+    "kinds": {"action": "append", "type": _kind, "metavar": "COLUMN=KIND", "help": "number, category or date"},
+    "skip_unreadable": {"action": "store_true", "help": "leave out damaged image files"},
     "channels": {"choices": ["first", "last"], "help": "where image arrays have their channels"},
     "image_size": {"type": int, "help": "the longer side that image files are resized to"},
 }
@@ -43,6 +49,7 @@ def _search(args: argparse.Namespace) -> int:
     if args.trials is None and args.time is None:
         raise ValueError("say when to stop, with --time or --trials")
     given = {name: value for name in _SEARCH_OPTIONS if (value := getattr(args, name)) is not None}
+    given["kinds"] = dict(args.kinds or ())
     result = nas.search(args.data, **given, **search_options(args))
     print(result)
     return 0 if result.best else 1

@@ -11,6 +11,7 @@ from tuner.space.dimensions import When, is_number
 
 BRANCH = "which dict"
 TAIL = 0.002  # of an unbounded distribution is left out at each open end
+EDGE = 1e-6  # and of a bounded one, whose ends are never drawn, and may be forbidden, as C=0 is
 DRAWS = 500  # stand for a distribution that can only be sampled
 
 Decoder = Callable[[Any], Any]
@@ -49,7 +50,7 @@ def _dimension(name: str, given: Any, when: When, rng: np.random.RandomState) ->
         return Int(*given.support(), when=when), int
     if isinstance(family, stats.rv_continuous):  # searched by quantile, so that loguniform gives a log scale
         low, high = np.isinf(given.support()) * TAIL
-        return Float(low, 1 - high, when=when), lambda quantile: float(given.ppf(quantile))
+        return Float(low, 1 - high, when=when), lambda quantile: float(given.ppf(np.clip(quantile, EDGE, 1 - EDGE)))
     if hasattr(given, "rvs"):
         given = [given.rvs(random_state=rng) for _ in range(DRAWS)]
     if isinstance(given, str | Mapping) or not isinstance(given, Iterable) or not (values := list(given)):

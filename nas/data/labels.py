@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from nas.data import spellings
 from nas.data.records import DataError, Examples
 
 MAX_WHOLE_NUMBER_CLASSES = 30  # in a table, more distinct whole numbers than this read as a quantity
@@ -51,7 +52,10 @@ def find_classes(y: np.ndarray, task: str | None, images: bool, names: list[Any]
         raise DataError(f"classification needs one label for each example, got shape {y.shape}")
     if task == "regression" or y.ndim > 1:
         return None
-    distinct = np.unique(y)
+    distinct, counts = np.unique_counts(y)
+    distinct = (
+        np.sort(distinct) if names or not text else np.array(spellings.distinct(dict(zip(distinct.tolist(), counts))))
+    )
     whole = not text and bool((distinct.astype(float) % 1 == 0).all())
     few = len(distinct) <= max(MAX_WHOLE_NUMBER_CLASSES, len(y) // 2 if images else 0)
     if task is None and not text and not (whole and few):
@@ -67,8 +71,8 @@ def encode_labels(y: np.ndarray, classes: tuple[Any, ...] | None, split: str) ->
         if y.dtype.kind == "U":
             raise DataError(f"the {split} targets are text, but the training targets are numbers")
         return y.astype(np.float32).reshape(len(y), -1)
-    number = {label: i for i, label in enumerate(classes)}
-    distinct, position = np.unique(y, return_inverse=True)
-    if unknown := [label for label in distinct.tolist() if label not in number]:
+    distinct = np.unique(y)
+    places = spellings.places(distinct.tolist(), classes)
+    if unknown := distinct[places < 0].tolist():
         raise DataError(f"the {split} split has labels that the training data lacks: {unknown[:5]}")
-    return np.array([number[label] for label in distinct.tolist()], dtype=np.int64)[position]
+    return places[np.searchsorted(distinct, y)].astype(np.int64)

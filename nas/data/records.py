@@ -5,25 +5,43 @@ from __future__ import annotations
 import dataclasses
 import hashlib
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import psutil
 
+from nas.data.dates import FEATURES as DATE_FEATURES
+from tuner.runner.capture.payload import shared_memory
+
 SPLITS = ("train", "validation", "test")
+WHITE = 2**16 - 1
+LEFT_OUT = "Left out"  # begins the notes that a result repeats
+_MOST_MEMORY = 0.8  # of what is free; training needs the rest
+_SHARED = 2**27  # bytes; a copy of less is harmless, and plain memory is faster to fill
 
 
 class DataError(ValueError):
     """Data that can't be read or is ambiguous. The message names the cause."""
 
 
+class Unlabelled(DataError):
+    """A split has examples, but no labels."""
+
+
 class Column(NamedTuple):
-    """A table's input column. One with categories becomes a 0/1 feature for each."""
+    """A table's input column: numbers, or else categories or dates."""
 
     name: str
     categories: tuple[str, ...] | None = None
+    dates: str | None = None  # their order
+    flagged: bool = False  # whether a blank number sets a feature of its own
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return self.categories or (DATE_FEATURES if self.dates else ("value", "is blank")[: 1 + self.flagged])
 
 
 class Examples(NamedTuple):
@@ -34,6 +52,22 @@ class Examples(NamedTuple):
     names: list[Any] | None = None
     columns: tuple[Column, ...] = ()
     target: str | None = None
+    header: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    white: int = WHITE
+    is_ours: bool = False  # whether `x` may be rearranged in place
+
+
+class Options(NamedTuple):
+    """Those of `load_data` that readers need."""
+
+    target: str | None = None
+    ignore: Sequence[str] = ()
+    kinds: Mapping[str, str] = {}
+    image_size: int | None = None
+    skip_unreadable: bool = False
+    like: Examples | None = None  # the training split, whose columns and image shape the others follow
+    test_header: Sequence[str] = ()
 
 
 class Split(NamedTuple):
@@ -56,6 +90,8 @@ class Schema:
     pixel_scale: float = 1.0  # what the source's pixels are divided by
     columns: tuple[Column, ...] = ()
     target: str | None = None
+    header: tuple[str, ...] = field(default=(), compare=False)  # a table's inputs in order, with those left out
+    white: int = field(default=WHITE, compare=False)  # in image files of more than 8 bits
 
     @property
     def family(self) -> str:
@@ -68,24 +104,29 @@ class Schema:
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Schema:
         classes = data["classes"] and tuple(data["classes"])
-        columns = tuple(Column(name, categories and tuple(categories)) for name, categories in data["columns"])
-        return cls(tuple(data["input_shape"]), data["outputs"], classes, data["pixel_scale"], columns, data["target"])
+        columns = tuple(Column(name, kinds and tuple(kinds), *rest) for name, kinds, *rest in data["columns"])
+        rest = data["target"], tuple(data.get("header", ())), data.get("white", WHITE)
+        return cls(tuple(data["input_shape"]), data["outputs"], classes, data["pixel_scale"], columns, *rest)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Data:
-    """Made by `load_data`. `train` is shuffled so that every prefix has the classes in proportion."""
+    """Made by `load_data`. `train` is shuffled so that every prefix has the classes in proportion.
+
+    `notes` say what each column of a table was taken for, and what was left out.
+    """
 
     schema: Schema
     train: Split
     validation: Split | None
     test: Split | None
+    notes: tuple[str, ...] = ()
 
     def with_validation_in_train(self) -> Data:
         """For the winner's final training, once nothing is left to select."""
         if self.validation is None:
             return self
-        train = Split(*(np.concatenate(arrays) for arrays in zip(self.train, self.validation)))
+        train = Split(*map(_joined, self.train, self.validation))
         return dataclasses.replace(self, train=train, validation=None)
 
     @cached_property
@@ -105,9 +146,17 @@ class Data:
         return f"<Data {' x '.join(map(str, schema.input_shape))}, {task}{target}: {sizes}>"
 
 
+def _joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Without a copy, if they lie end to end in one array, as `load_data` leaves them."""
+    is_one = first.base is second.base is not None and first.ctypes.data + first.nbytes == second.ctypes.data
+    if is_one and first.flags.c_contiguous and second.flags.c_contiguous:
+        return np.lib.stride_tricks.as_strided(first, (len(first) + len(second), *first.shape[1:]))
+    return np.concatenate([first, second])
+
+
 def allocate(shape: tuple[int, ...], dtype: Any, advice: str) -> np.ndarray:
-    """An empty array, refused at once if it and its shuffled copy would not fit in memory."""
-    needed, free = 2 * math.prod(shape) * np.dtype(dtype).itemsize, psutil.virtual_memory().available
-    if needed > free:
+    """An empty array, refused at once if it would not fit in memory. Workers map a large one, and don't copy it."""
+    needed, free = math.prod(shape) * np.dtype(dtype).itemsize, psutil.virtual_memory().available
+    if needed > _MOST_MEMORY * free:
         raise DataError(f"the data needs {needed / 2**30:.1f} GiB of memory and {free / 2**30:.1f} are free; {advice}")
-    return np.empty(shape, dtype)
+    return np.frombuffer(shared_memory(needed), dtype).reshape(shape) if needed > _SHARED else np.empty(shape, dtype)

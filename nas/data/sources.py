@@ -6,15 +6,15 @@ import os
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from nas.data import cifar, idx, images, tables
-from nas.data.records import DataError, Examples, allocate
+from nas.data.records import LEFT_OUT, DataError, Examples, Options, Unlabelled, allocate
 from tuner.sheets import SheetError
 
 _SPLIT_NAMES = {
@@ -25,40 +25,36 @@ _SPLIT_NAMES = {
 _FORMATS = "CIFAR batches, idx files, a folder of images for each class, .npz with x and y, or CSV"
 
 
-class Options(NamedTuple):
-    target: str | None
-    ignore: Sequence[str]
-    image_size: int | None
-    like: Examples | None = None  # the training split, whose columns and image shape the others follow
-
-    @property
-    def image_shape(self) -> images.Shape | None:
-        if self.like is None or self.like.x.ndim < 3:
-            return None
-        x = self.like.x
-        _, height, width, channels = x.shape if x.ndim == 4 and x.shape[3] in (1, 3) else images.channels_last(x).shape
-        return channels, height, width
-
-
 def read_source(source: Any, options: Options) -> dict[str, Examples]:
     """The splits that the source has, by name."""
+    try:
+        return _read(source, options)
+    except SheetError as error:
+        raise DataError(str(error)) from None
+
+
+def _read(source: Any, options: Options) -> dict[str, Examples]:
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
         try:
             return _read_path(path, options)
-        except DataError:
+        except (DataError, SheetError):
             raise
-        except SheetError as error:
-            raise DataError(str(error)) from None
         except (OSError, ValueError, EOFError, zipfile.BadZipFile, tarfile.TarError, zlib.error) as error:
             raise DataError(f"{path} can't be read: {error}") from error
     if isinstance(source, Mapping):
         return _read_named_arrays(source, "the mapping")
+    if tables.is_frame(source):
+        return {"train": tables.read(source, options)}
     if isinstance(source, tuple | list) and len(source) == 2:
-        return {"train": Examples(as_array(source[0]), as_array(source[1]))}
+        x, y = source[0] if tables.is_frame(source[0]) else as_array(source[0]), as_array(source[1])
+        is_table = tables.is_frame(x) or (x.ndim == 2 and x.dtype.kind in "OU")
+        if options.like.columns if options.like else is_table:
+            return {"train": tables.read(x, options, y)}
+        return {"train": Examples(as_array(x), y)}
     if not hasattr(source, "shape") and (hasattr(source, "__getitem__") or hasattr(source, "__iter__")):
         return {"train": _read_dataset(source, options)}
-    raise DataError(f"can't read a {type(source).__name__}: pass a path, a pair (x, y) or a torch Dataset")
+    raise DataError(f"can't read a {type(source).__name__}: pass a path, a DataFrame, a pair (x, y) or a torch Dataset")
 
 
 def as_array(values: Any) -> np.ndarray:
@@ -77,7 +73,7 @@ def _read_path(path: Path, options: Options) -> dict[str, Examples]:
         with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
             return _read_named_arrays(arrays, str(path))
     if path.suffix.lower() in tables.SUFFIXES:
-        return {"train": tables.read_csv(path, options.target, options.ignore, options.like)}
+        return {"train": tables.read(path, options)}
     if path.name.endswith((".tar", ".tar.gz", ".tgz")):
         return cifar.read_cifar(path)
     if idx.is_idx_images(path):
@@ -98,17 +94,31 @@ def _read_folder(folder: Path, options: Options) -> dict[str, Examples]:
         if (split := _SPLIT_NAMES.get(path.stem.lower())) and named.setdefault(split, path) != path:
             raise DataError(f"{folder} has both {named[split].name} and {path.name}; name the one to read")
     if "train" in named:
-        train = only_split(_read_path(named.pop("train"), options), folder)
-        others = {split: _read_path(path, options._replace(like=train)) for split, path in named.items()}
-        return {"train": train} | {split: only_split(read, named[split]) for split, read in others.items()}
+        return _read_splits(named, options)
     if len(subfolders) == 1 and options.like is None and _is_wrapper(subfolders[0]):
         return _read_folder(subfolders[0], options)
     if subfolders:
-        return {"train": images.read_image_folder(folder, options.image_shape, options.image_size)}
+        return {"train": images.read_image_folder(folder, options)}
     if len(files) == 1:
         return _read_path(files[0], options)
     found = ", ".join(path.name for path in entries[:5]) or "nothing"
     raise DataError(f"{folder} holds {found}; expected {_FORMATS}, alone or named train and test")
+
+
+def _read_splits(paths: dict[str, Path], options: Options) -> dict[str, Examples]:
+    """A competition's test table has no target, which shows what the target is."""
+    if options.target is None and "test" in paths and paths["test"].suffix.lower() in tables.SUFFIXES:
+        options = options._replace(test_header=tables.as_table(paths["test"]).header)
+    train = only_split(_read_path(paths["train"], options), paths["train"])
+    splits = {}
+    for split, path in paths.items():
+        try:
+            splits[split] = (
+                train if split == "train" else only_split(_read_path(path, options._replace(like=train)), path)
+            )
+        except Unlabelled:
+            train = train._replace(notes=(*train.notes, f"{LEFT_OUT}: {path.name}, which has no labels."))
+    return splits | {"train": train}
 
 
 def _is_wrapper(folder: Path) -> bool:
@@ -149,14 +159,14 @@ def _read_dataset(dataset: Any, options: Options) -> Examples:
         labels.append(as_array(item[1]))
     if not inputs:
         raise DataError("the dataset is empty")
+    y, names = as_array(labels), getattr(dataset, "classes", None)
+    names = list(names) if names is not None else None
     if isinstance(inputs[0], Image.Image):
-        shape = options.image_shape or images.typical_shape(list(map(images.own_shape, inputs)), options.image_size)
-        inputs = [images.pixels(image, shape) for image in inputs]
+        return images.read_examples(inputs, y, options)._replace(names=names)
     arrays = list(map(np.asarray, inputs))
     x = allocate((len(arrays), *arrays[0].shape), arrays[0].dtype, "pass a Subset")
     for i, values in enumerate(arrays):
         if values.shape != x.shape[1:]:
             raise DataError(f"item {i} of the dataset has shape {values.shape}, and item 0 has {x.shape[1:]}")
         x[i] = values
-    y, names = as_array(labels), getattr(dataset, "classes", None)
-    return Examples(x, y, list(names) if names is not None else None)
+    return Examples(x, y, names)

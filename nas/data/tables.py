@@ -1,104 +1,137 @@
-"""CSV files as features and a target."""
+"""CSV files, DataFrames and arrays of mixed values as features and a target."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from nas.data.records import Column, DataError, Examples, allocate
-from tuner.sheets import Table, fold, read_table
+from nas.data import columns as column_kinds
+from nas.data.records import LEFT_OUT, Column, DataError, Examples, Options, Schema, Unlabelled
+from tuner.sheets import Table, fold, read_table, total_rows
 
 SUFFIXES = (".csv", ".tsv", ".txt")
-MAX_CATEGORIES = 1000  # each is a feature of its own
 _TARGET_NAMES = ("target", "label", "class", "y")
-_ROW_NAMES = ("", "id", "index", "unnamed:0")  # as pandas, R and Kaggle head a column of row numbers
+_NO_LABEL = ("", "?", "NA", "N/A", "#N/A", "NaN", "nan", "NULL")  # "none" may well be a class
+_NAMES_SHOWN = 30
 
 
-def read_csv(path: Path, target: str | None, ignore: Sequence[str], like: Examples | None) -> Examples:
-    """`like` is the training split, when this is another."""
-    table = read_table(path)
+def is_frame(value: Any) -> bool:
+    return hasattr(value, "columns") and hasattr(value, "dtypes")
+
+
+def as_table(source: Any, names: Sequence[str] | None = None) -> Table:
+    """From a path, a DataFrame, or rows of values in the order of `names`."""
+    import pandas as pd
+
+    if isinstance(source, Path):
+        return read_table(source, names, as_written=False)
+    if is_frame(source):
+        frame = source if isinstance(source, pd.DataFrame) else pd.DataFrame({c: source[c] for c in source.columns})
+        return Table.of(frame, "the DataFrame")
+    if np.ndim(source) != 2 or (names and np.shape(source)[1] != len(names)):
+        wanted = f"rows of {len(names)} values ({_listed(names)})" if names else "rows of values"
+        raise DataError(f"the table must be {wanted}, but the array has shape {np.shape(source)}")
+    return Table.of(pd.DataFrame(source, columns=names), "the array")
+
+
+def inputs_for(source: Any, like: Schema | Examples, warn: bool = False) -> np.ndarray:
+    """The features of new rows. Numbers that can't be the columns themselves may be their features already."""
+    header, width = like.header or [column.name for column in like.columns], sum(len(c.features) for c in like.columns)
+    may_be_columns = width == len(header) and not any(column.categories or column.dates for column in like.columns)
+    is_numeric = isinstance(source, np.ndarray) and source.dtype.kind in "biuf"
+    if is_numeric and source.shape[1:] == (width,) and not may_be_columns:
+        return source
+    return column_kinds.features(as_table(source, header), like.columns, warn)
+
+
+def read(source: Any, options: Options, y: np.ndarray | None = None) -> Examples:
+    """Without `y`, one of the columns is the target."""
+    like = options.like
+    if like and y is not None:
+        return Examples(inputs_for(source, like), y)
+    table, notes = as_table(source, like.header if like else None), []
     if not len(table):
-        raise DataError(f"{path} has no rows")
-    position = _target_position(table, like.target if like else target)
-    if like is None:
-        left_out = {position, *map(table.index, ignore)}
-        kept = [i for i in range(len(table.header)) if i not in left_out and not _numbers_rows(table, i)]
-        columns = tuple(_column(table, i) for i in kept)
-    else:
-        columns = like.columns
+        raise DataError(f"{table.source} has no rows")
+    if y is None and (totals := total_rows(table)):
+        notes.append(f"{LEFT_OUT}: row {', '.join(str(table.lines[row]) for row in totals)}, as a summary of others.")
+        table = table.take(np.delete(np.arange(len(table)), totals))
+    if like:
+        if like.target is None or like.target not in table or not any(table.cells(like.target)):
+            raise Unlabelled(f"{table.source} has no values of the target, {like.target!r}")
+        y = _target(table, table.index(like.target), like.y.dtype.kind == "f")
+        return Examples(column_kinds.features(table, like.columns), y, notes=tuple(notes))
+    inputs, target = list(range(len(table.header))), None
+    if y is None:
+        inputs.remove(position := _target_position(table, options, notes))
+        y, target = _target(table, position, column_kinds.holds_numbers(table, position)), table.header[position]
+    elif len(y) != len(table):
+        raise DataError(f"the table needs one label for each of its {len(table):,} rows, and y has {len(y):,}")
+    found = _interpreted(table, inputs, options)
+    columns = tuple(column_kinds.flagged(table, each, y) for each in found.values() if isinstance(each, Column))
+    notes += _described({table.header[i]: each for i, each in found.items()} | {each.name: each for each in columns})
     if not columns:
-        raise DataError(f"{path} has no input column beside the target, {table.header[position]!r}")
-    numeric = like.y.dtype.kind == "f" if like else table.is_numeric(position)
-    y = table.numbers(position) if numeric else np.array(table.texts(position))
-    for row in np.flatnonzero(~np.isfinite(y) if numeric else y == "")[:1]:
-        raise table.error(int(row), position, "the target is missing or not finite")
-    return Examples(features(table, columns), y, columns=columns, target=table.header[position])
+        raise DataError(f"{table.source} has no input column beside the target. {' '.join(notes)}")
+    header = tuple(table.header[i] for i in inputs)
+    return Examples(column_kinds.features(table, columns), y, None, columns, target, header, tuple(notes))
 
 
-def features(table: Table, columns: Sequence[Column]) -> np.ndarray:
-    def numbers(name: str) -> np.ndarray:
-        values = table.numbers(name)
-        for row in np.flatnonzero(np.isinf(values))[:1]:
-            raise table.error(int(row), name, "the value is infinite")
-        return values
-
-    return _encode(len(table), columns, numbers, table.texts)
+def _interpreted(table: Table, inputs: list[int], options: Options) -> dict[int, Column | str]:
+    kinds = {table.index(str(name)): kind for name, kind in options.kinds.items()}
+    ignored = {table.index(str(name)) for name in options.ignore}
+    return {i: column_kinds.interpret(table, i, kinds.get(i)) for i in inputs if i not in ignored}
 
 
-def frame_features(frame: Any, columns: Sequence[Column]) -> np.ndarray:
-    """The same from a pandas DataFrame, whose columns may come in any order."""
-    if missing := [column.name for column in columns if column.name not in frame.columns]:
-        raise DataError(f"the DataFrame lacks the columns {missing}")
-    return _encode(
-        len(frame),
-        columns,
-        lambda name: frame[name].to_numpy(float, na_value=np.nan),
-        lambda name: frame[name].astype("string").fillna("").str.strip(),
-    )
+def _target(table: Table, position: int, numeric: bool) -> np.ndarray:
+    if numeric:
+        missing = ~np.isfinite(y := table.numbers(position, symbols=True))
+    else:
+        missing = np.isin(y := np.array(table.texts(position)), _NO_LABEL)
+    for row in np.flatnonzero(missing)[:1]:
+        raise table.error(int(row), position, f"the target is missing or not finite, as in {missing.sum():,} rows")
+    return y
 
 
-def _encode(
-    rows: int, columns: Sequence[Column], numbers: Callable[[str], np.ndarray], texts: Callable[[str], Iterable[str]]
-) -> np.ndarray:
-    """Numbers, with NaN for blanks, and a 0/1 feature for each category. An unknown category has none set."""
-    widths = [len(column.categories) if column.categories else 1 for column in columns]
-    x = allocate((rows, sum(widths)), np.float32, "leave out columns of many categories with ignore=[...]")
-    for (name, categories), start, width in zip(columns, np.cumsum([0, *widths]), widths):
-        if categories:
-            place = {category: i for i, category in enumerate(categories)}
-            codes = np.array([place.get(text, -1) for text in texts(name)])
-            x[:, start : start + width] = codes[:, None] == np.arange(width)
-        else:
-            x[:, start] = numbers(name)
-    return x
-
-
-def _target_position(table: Table, target: str | None) -> int:
-    if target is not None:
-        return table.index(target)
+def _target_position(table: Table, options: Options, notes: list[str]) -> int:
+    if options.target is not None:
+        return table.index(str(options.target))
+    lacking = [
+        name for name in table.header if options.test_header and fold(name) not in map(fold, options.test_header)
+    ]
     # "y" beside "x" is more likely a coordinate.
     named = [name for name in _TARGET_NAMES if name in table and (name != "y" or "x" not in table)]
+    if len(lacking) == 1:
+        notes.append(f"The target is {lacking[0]!r}, which the test file lacks.")
+        return table.index(lacking[0])
     if len(named) > 1:
         raise DataError(f"{table.source} has columns {' and '.join(map(repr, named))}; say which is the target")
-    return table.index(named[0]) if named else len(table.header) - 1
+    if named:
+        return table.index(named[0])
+    last, name = len(table.header) - 1, table.header[-1]
+    found = column_kinds.interpret(table, last)
+    if name in options.ignore or isinstance(found, str) or found.dates:
+        what = "ignored" if name in options.ignore else found if isinstance(found, str) else "a date"
+        raise DataError(f"{table.source}: say which column is the target, since the last, {name!r}, is {what}")
+    notes.append(f"The target is the last column, {name!r}, since none was named.")
+    return last
 
 
-def _numbers_rows(table: Table, i: int) -> bool:
-    """In a file sorted by its target, row numbers would give the answer away."""
-    return fold(table.header[i]) in _ROW_NAMES and len(set(table.texts(i))) == len(table)
+def _described(found: Mapping[str, Column | str]) -> list[str]:
+    groups = defaultdict(list)
+    for name, each in found.items():
+        if isinstance(each, str):
+            groups[LEFT_OUT].append(f"{name!r} ({each})")
+        elif each.categories:
+            groups["Categories"].append(f"{name!r} ({len(each.categories)})")
+        else:
+            kind = f"{each.dates.capitalize()}s" if each.dates else "Numbers" + ", with blanks flagged" * each.flagged
+            groups[kind].append(repr(name))
+    return [f"{kind}: {', '.join(names) if kind == LEFT_OUT else _listed(names)}." for kind, names in groups.items()]
 
 
-def _column(table: Table, i: int) -> Column:
-    name = table.header[i]
-    if table.is_numeric(i):
-        return Column(name)
-    categories = sorted(set(table.texts(i)))
-    if len(categories) > min(MAX_CATEGORIES, max(len(table) // 2, 10)):
-        raise DataError(
-            f"{table.source}: column {name!r} has {len(categories):,} different texts in {len(table):,} rows, "
-            f"too many for categories; leave it out with ignore=[{name!r}]"
-        )
-    return Column(name, tuple(categories))
+def _listed(names: Sequence[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")

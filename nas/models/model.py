@@ -16,15 +16,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nas.data import Schema, images, tables
-from nas.data.prepare import encode_inputs
-from nas.data.sources import as_array
+from nas.data import Schema
+from nas.data.prepare import new_inputs
 from nas.graphs.architecture import Architecture
 from nas.graphs.counts import resized
 from nas.models import export
 from nas.models.network import Network
 from nas.models.predictor import Predictor
-from tuner.sheets import read_table
 
 _FORMAT = 2
 MODEL_FILES = _DESCRIPTION, _WEIGHTS = "model.json", "weights.pt"
@@ -65,7 +63,11 @@ class Model(Predictor):
             return torch.cat([self(as_input(batch.to(device))) for batch in x.split(size)])
 
     def predict(self, inputs: Any) -> np.ndarray:
-        """Labels or target values for an array like the training data, a CSV file, or a list of image files."""
+        """Labels or target values for inputs like the training data's.
+
+        A table is a CSV file, a DataFrame or an array. Images are files, PIL images or arrays, one or a list of them,
+        or a folder, whose files are taken in the order of their paths.
+        """
         y = self._outputs_from(inputs).cpu().numpy()
         if self.schema.classes is not None:
             return np.array(self.schema.classes)[y.argmax(axis=1)]
@@ -78,18 +80,8 @@ class Model(Predictor):
         return self.probabilities(self._outputs_from(inputs)).cpu().numpy()
 
     def _outputs_from(self, inputs: Any) -> Tensor:
-        if isinstance(inputs, str | os.PathLike) and not self.takes_images:
-            if not self.schema.columns:
-                raise ValueError("the model was trained on arrays, so it knows no column names; pass an array")
-            inputs = tables.features(read_table(inputs), self.schema.columns)
-        elif isinstance(inputs, str | os.PathLike):
-            return self._outputs_from([inputs])
-        elif isinstance(inputs, list | tuple) and inputs and isinstance(inputs[0], str | os.PathLike):
-            inputs = images.read_images(list(map(Path, inputs)), self.schema.input_shape)
-        elif self.schema.columns and hasattr(inputs, "columns"):
-            inputs = tables.frame_features(inputs, self.schema.columns)
-        x = encode_inputs(as_array(inputs), self.schema, "the input")
-        return self.outputs_for(torch.from_numpy(np.array(x, order="C")))
+        x = new_inputs(inputs, self.schema)
+        return self.outputs_for(torch.from_numpy(np.require(x, requirements=["C", "W"])))
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write model.json and weights.pt to `folder`, for `nas.load_model`. They replace only a saved model's."""

@@ -11,7 +11,7 @@ from typing import Any
 
 from torch import nn
 
-from nas.data import Schema
+from nas.data.records import WHITE, Schema
 from nas.models import blocks
 from nas.models.network import Network, block_makers
 from nas.models.predictor import Predictor, average
@@ -63,10 +63,15 @@ def facts(model: Predictor, schema: Schema) -> dict[str, Any]:
     if model.takes_images:
         layout = "float32, batch x channels x height x width"
         found["preprocessing"] = {"layout": layout, "divide_pixels_by": schema.pixel_scale}
+        found["preprocessing"] |= {"divide_16_bit_files_by": schema.white} if schema.white != WHITE else {}
     else:
         found["preprocessing"] = {"layout": "float32, batch x features; NaN for a blank; a 0/1 feature a category"}
         if schema.columns:
-            found["columns"] = [{"name": name, "categories": kinds and list(kinds)} for name, kinds in schema.columns]
+            found["columns"] = [
+                {"name": each.name, "categories": each.categories and list(each.categories)}
+                | ({"features": list(each.features)} if each.dates or each.flagged else {})
+                for each in schema.columns
+            ]
     built_in = {name: getattr(model, f"input_{name}").flatten().tolist() for name in ("mean", "scale")}
     found["preprocessing"]["normalisation_built_in"] = built_in
     if schema.classes is not None:

@@ -181,7 +181,7 @@ class FinalTraining:
             return {"flip": False, "cutout": 0}
         # A pretrained network has learnt to ignore mirroring, and a short trial may not have unlearnt that.
         if trained and data.validation and not request.start:
-            x, y = (torch.tensor(array) for array in data.validation)
+            x, y = (torch.from_numpy(array) for array in data.validation)
             with torch_threads(self.hardware.cores):
                 trained.to(self.hardware.devices[0])
                 flip = augmentation.allows_mirroring(trained, x, y) if flip is None else flip
@@ -258,7 +258,7 @@ class FinalTraining:
         data, metric, offsets = self.request.data, self.request.metric, model.offsets.cpu().numpy()
 
         def outputs_for(x: np.ndarray) -> np.ndarray:
-            outputs = model.outputs_for(torch.from_numpy(np.array(x))).cpu()
+            outputs = model.outputs_for(torch.from_numpy(x)).cpu()
             return ((outputs - model.offsets.cpu()).log_softmax(dim=1) if model.classifies else outputs).numpy()
 
         assert data.validation

@@ -15,7 +15,7 @@ from tuner.errors import StoreError, TunerError
 from tuner.history.pareto import nondominated
 from tuner.study import Result, TrialResult
 from tuner.study import load as load_study
-from tuner.study.summary import listed
+from tuner.study.summary import escaped, listed
 
 if TYPE_CHECKING:
     from nas.models.model import Model
@@ -97,7 +97,7 @@ class SearchResult(Result):
 
     def remarks(self) -> list[str]:
         """What the search gained, and what the final training made of it, in sentences."""
-        found, final, gain = [], self._final, self.gain
+        found, final, gain = [*self.notes[SETUP_NOTE].get("left_out", ())], self._final, self.gain
         if gain:
             (objective,), by_number = self.problem.objectives, {trial.number: trial.metrics for trial in self.trials}
             names = dict.fromkeys([objective, "error" if final["metric"] == "rmse" else final["metric"]])
@@ -152,7 +152,7 @@ class SearchResult(Result):
             points = (f"{trial.metrics['error']:.4g} at {trial.metrics['latency_ms']:.3g} ms" for trial in frontier)
             lines.append(f"Validation error against latency: {', '.join(points)}")
         lines += self.remarks() + (self._class_lines() if self.per_class else [])
-        return "\n".join([*lines, f"Store: {self.store}"])
+        return escaped("\n".join([*lines, f"Store: {self.store}"]))
 
 
 def load(store: str | os.PathLike[str]) -> SearchResult:

@@ -7,6 +7,7 @@ import os
 import secrets
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -103,6 +104,7 @@ def search(
     this_call = Clock(None, 0.0)  # before the imports, since torch takes seconds of the user's time
 
     from nas.data import load_data
+    from nas.data.records import LEFT_OUT
     from nas.searching.final import FinalTraining
     from nas.searching.methods import Nasbot, method_named
     from nas.searching.request import Request
@@ -115,10 +117,11 @@ def search(
     from tuner.runner.driver.loop import TIME_NOTE
     from tuner.runner.workers.pools import WorkerPools
     from tuner.space import AtMost
+    from tuner.study.summary import escaped
 
     def say(text: str) -> None:
         if progress:
-            print(text, file=sys.stderr)
+            print(escaped(text), file=sys.stderr)
 
     method = method_named(method, first_design=_STARTS) if isinstance(method, str) else method
     timed_on = latency_device and str(latency_device)
@@ -127,6 +130,7 @@ def search(
     if data.validation is None:
         raise ValueError("the data has no validation split to choose a network on")
     request = Request.of(data, limits, metric, start, recipe, space, epochs, final_epochs, ensemble)
+    say("\n".join([f"{data}. The metric is {request.metric.name}.", *data.notes]))
     seed = stored.notes.get("seed", secrets.randbits(32)) if seed is None else seed
     workers = _with_timing_worker(workers, timed_on)
     hardware = _hardware(WorkerPools(workers, ["train", "measure"]))
@@ -135,7 +139,7 @@ def search(
     driver = Driver(
         tasks, trials=trials, time=seconds, workers=workers, timeout=timeout, progress=progress, callbacks=callbacks
     )
-    say(f"{data}. The metric is {request.metric.name}. Each trial has {plan.epochs} epochs of {plan.rows:,} examples.")
+    say(f"Each trial has {plan.epochs} epochs of {plan.rows:,} examples.")
     if store is None:
         store = new_store("nas")
         print(f"The search is stored in {store}", file=sys.stderr)
@@ -160,6 +164,7 @@ def search(
             "plan": dataclasses.asdict(plan),
             "limits": limits.to_dict(),
             "schema": dataclasses.asdict(data.schema),
+            "left_out": [note for note in data.notes if note.startswith(LEFT_OUT)],
         }
         study.note(SETUP_NOTE, {"data": data.fingerprint} | parts)
         clock = Clock(seconds, study.notes.get(TIME_NOTE, 0.0) + this_call.used)
@@ -186,11 +191,10 @@ def _with_timing_worker(workers: WorkersArgument, device: str | None) -> Workers
 
 def _planned(setup: Any, request: Request, hardware: Hardware, seconds: float | None, trials: int | None) -> Plan:
     """A GPU is timed from a process that then ends, since a context and its memory would stay in the workers' way."""
-    from joblib.externals.loky import ProcessPoolExecutor
-
     from nas.searching.plan import Plan
     from nas.searching.resume import resumed_plan
     from nas.training.fitting import torch_threads
+    from tuner.runner.workers.aside import in_own_process
 
     fingerprint = request.data.fingerprint
 
@@ -202,8 +206,7 @@ def _planned(setup: Any, request: Request, hardware: Hardware, seconds: float | 
 
     if hardware.on_cpu and request.limits.device in (None, "cpu"):
         return make(request)
-    with ProcessPoolExecutor(1) as process:
-        return process.submit(make, request.for_workers()).result()
+    return in_own_process(partial(make, request.for_workers()), hardware.threads)
 
 
 def _search_until(study: Study, clock: Clock, share: float) -> float:

@@ -57,7 +57,7 @@ class Train:
             parent=request.start,
         )
         assert request.data.validation
-        (x, y), best = (torch.tensor(array) for array in request.data.validation), BestEpoch()
+        (x, y), best = (torch.from_numpy(array) for array in request.data.validation), BestEpoch()
         trial.keep(model=trainer.model, optimizer=trainer.optimizer, **({"best": best} if plan.stops_early else {}))
         for epoch in trial.steps():
             trainer.train_epoch(epoch - 1)

@@ -45,6 +45,19 @@ def _work(architecture: Architecture, schema: Schema, batch_size: int) -> Array:
     return np.array(list(work.values())) * np.where(np.arange(len(work)) < _FOR_EACH_BATCH, 1, batch_size)
 
 
+def _fitted(prior: Array, work: Array, log_seconds: Array) -> tuple[float, list[float]]:
+    """The misfit and the costs. It is on relative errors, with a log-normal prior on each and a free common factor."""
+    parts = prior * work
+
+    def residuals(theta: Array) -> Array:
+        errors = theta[0] + np.log(parts @ np.exp(theta[1:])) - log_seconds
+        return np.concatenate([errors / _NOISE, theta[1:] / _RATIO_SPREAD])
+
+    start = np.array([np.mean(log_seconds - np.log(parts.sum(axis=1))), *np.zeros(len(prior))])
+    found = least_squares(residuals, start, loss="soft_l1", f_scale=2.0)  # a timing may be interrupted
+    return found.cost, (prior * np.exp(found.x[0] + found.x[1:])).tolist()
+
+
 @dataclass(frozen=True)
 class TimeModel:
     """The seconds for a batch, as a sum of positive costs for each kind of work."""
@@ -54,18 +67,10 @@ class TimeModel:
 
     @classmethod
     def fit(cls, kind: str, timings: Mapping[Architecture, float], schema: Schema, batch_size: int) -> TimeModel:
-        """On relative errors, with a log-normal prior on each cost and a free common factor."""
-        prior = np.array(_PRIORS.get(kind, _PRIORS["torch"]))
-        parts = prior * np.array([_work(network, schema, batch_size) for network in timings])
-        seconds = np.log(list(timings.values()))
-
-        def residuals(theta: Array) -> Array:
-            errors = theta[0] + np.log(parts @ np.exp(theta[1:])) - seconds
-            return np.concatenate([errors / _NOISE, theta[1:] / _RATIO_SPREAD])
-
-        start = np.array([np.mean(seconds - np.log(parts.sum(axis=1))), *np.zeros(len(prior))])
-        theta = least_squares(residuals, start, loss="soft_l1", f_scale=2.0).x  # a timing may be interrupted
-        return cls((prior * np.exp(theta[0] + theta[1:])).tolist(), batch_size)
+        """A runtime of the user's own is taken to be like whichever of ours fits its timings best."""
+        work = np.array([_work(network, schema, batch_size) for network in timings])
+        priors = [_PRIORS[name] for name in ([kind] if kind in _PRIORS else ["torch", "onnx"])]
+        return cls(min(_fitted(np.array(prior), work, np.log([*timings.values()])) for prior in priors)[1], batch_size)
 
     def seconds(self, architecture: Architecture, schema: Schema) -> float:
         return float(_work(architecture, schema, self.batch_size) @ self.costs)

@@ -186,3 +186,9 @@ def test_subsets_are_nested_balanced_and_ordered():
 def test_bad_arguments(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         TunerSearchCV(Ridge(), ALPHA).set_params(**options).fit(X, y)
+
+
+def test_the_ends_of_a_distribution_are_never_tried():
+    candidates = Candidates({"share": stats.uniform(0, 1)}, np.random.RandomState(0))
+    ((name, dimension),) = candidates.space.items()
+    assert all(0 < candidates.params({name: end})["share"] < 1 for end in (dimension.low, dimension.high))

@@ -1,7 +1,9 @@
 import gzip
+import os
 import pickle
 import struct
 import tarfile
+import zlib
 
 import numpy as np
 import pytest
@@ -9,6 +11,10 @@ import torch
 from PIL import Image
 
 import nas
+import tuner
+from nas.data.prepare import new_inputs
+from tuner.runner.capture.payload import SharedPayload
+from tuner.runner.capture.serializer import Serializer
 
 X = np.random.default_rng(0).integers(256, size=(30, 32, 32, 3), dtype=np.uint8)
 Y = np.arange(30) % 3
@@ -186,3 +192,82 @@ def test_csv_as_people_save_it(tmp_path):
 def test_what_cannot_be_read_is_named(source, options, message):
     with pytest.raises(nas.DataError, match=message):
         nas.load_data(source, **options)
+
+
+def saved(folder, images, suffix="png", save=lambda image, path: Image.fromarray(image).save(path)):
+    for i, image in enumerate(images):
+        (folder / NAMES[Y[i]]).mkdir(exist_ok=True)
+        save(image, folder / NAMES[Y[i]] / f"{i:02}.{suffix}")
+    return folder
+
+
+def save_deep_colour(image, path):
+    def chunk(kind, data):
+        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in image)
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", 32, 32, 16, 2, 0, 0, 0))
+    path.write_bytes(b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b""))
+
+
+@pytest.mark.parametrize("white", [255, 1023, 4095, 65535])
+@pytest.mark.parametrize("form", ["png", "tiff", "colour"])
+def test_16_bit_files_are_scaled_by_their_range(tmp_path, white, form):
+    x = X if form == "colour" else X[..., 0]
+    deep = np.round(x / 255 * white).astype(np.uint16)
+    data = nas.load_data(
+        saved(tmp_path, deep, "png", save_deep_colour) if form == "colour" else saved(tmp_path, deep, form)
+    )
+    assert_holds(data, x)
+    first = new_inputs(tmp_path / "bird", data.schema)[0]
+    assert first.squeeze() * (1 if first.dtype == np.uint8 else 255) == pytest.approx(x[0], abs=0.01)
+
+
+@pytest.mark.parametrize("suffix", ["png", "tiff", "webp"])
+def test_exif_rotation(tmp_path, suffix):
+    def save(image, path):
+        (exif := Image.Exif())[274] = 6  # to be turned clockwise
+        Image.fromarray(np.rot90(image)).save(path, exif=exif, lossless=True)
+
+    assert_holds(nas.load_data(saved(tmp_path, X[:, :20], suffix, save)), X[:, :20])
+
+
+def test_damaged_images_are_all_named_and_can_be_skipped(tmp_path):
+    saved(tmp_path, X)
+    (tmp_path / "bird/00.png").write_text("no image")
+    (tmp_path / "cat/01.png").write_bytes((tmp_path / "cat/01.png").read_bytes()[:500])
+    with pytest.raises(nas.DataError, match=r"(?s)2 of the images.*00\.png.*01\.png.*skip_unreadable"):
+        nas.load_data(tmp_path)
+    assert_holds(nas.load_data(tmp_path, skip_unreadable=True), X[2:], np.array(NAMES)[Y[2:]])
+
+
+def test_one_image_is_read_in_any_form(tmp_path):
+    schema = nas.load_data(saved(tmp_path, X)).schema
+    for form in (
+        X[0],
+        X[0].transpose(2, 0, 1),
+        Image.fromarray(X[0]),
+        [Image.fromarray(X[0])],
+        tmp_path / "bird/00.png",
+    ):
+        np.testing.assert_array_equal(new_inputs(form, schema), X[:1])
+
+
+def test_large_data_is_held_once_and_no_job_can_change_it(tmp_path, monkeypatch):
+    monkeypatch.setattr("nas.data.records._SHARED", 0)
+    data = nas.load_data(saved(tmp_path, X))
+    whole = data.with_validation_in_train().train.x
+    assert np.shares_memory(whole, data.validation.x)
+    np.testing.assert_array_equal(whole, np.concatenate([data.train.x, data.validation.x]))
+
+    @tuner.tune(space={"x": tuner.Float(0, 1)}, minimize="total")
+    def train(x):
+        total = data.train.x.sum()
+        data.train.x[:] = 0
+        return total
+
+    payload = SharedPayload(Serializer({"train": train}).payload)
+    assert os.path.getsize(payload.path) < X.nbytes / 2
+    payload.close()
+    trials = train.run(trials=2, store=tmp_path / ".store").trials
+    assert [trial.metrics["total"] for trial in trials] == [data.train.x.sum()] * 2 and data.train.x.any()

@@ -20,6 +20,7 @@ from tests.runner.support import (
     jot,
     jotted,
     launch,
+    output_of,
     start_sleeper,
     wait_for,
 )
@@ -197,3 +198,24 @@ def test_a_job_outlives_its_machine_and_continues_on_one_that_joins(cluster, tmp
     assert result.best.metrics == {"y": 1 / 9}
     assert [(note["machine"], note["found"]) for note in jotted(notes)] == [("b", 0), ("c", "4")]
     wait_for(lambda: not any(alive(pid) for note in jotted(notes) for pid in note["pids"]))
+
+
+def test_under_a_nanny_a_trial_has_its_workers_threads(tmp_path):
+    source = """
+        import os, tuner
+        from distributed import Client, LocalCluster
+        from integrations.dask import Workers
+
+        @tuner.tune(space={"x": tuner.Float(0, 1)}, minimize="threads")
+        def train(x):
+            return {"threads": int(os.environ["OMP_NUM_THREADS"]), "trims": "MALLOC_TRIM_THRESHOLD_" in os.environ}
+
+        if __name__ == "__main__":
+            loopback = dict.fromkeys(["dashboard_address", "worker_dashboard_address"], "127.0.0.1:0")
+            with LocalCluster(n_workers=1, threads_per_worker=8, host="127.0.0.1", **loopback) as cluster:
+                with Client(cluster) as client:
+                    print("remote:", train.run(trials=1, workers=Workers(client)).best.metrics)
+                print("local:", bool(train.run(trials=1).best.metrics["trims"]))
+    """
+    output = output_of(launch(tmp_path, source))
+    assert "remote: {'threads': 8" in output and "local: False" in output

@@ -23,6 +23,7 @@ from tests.runner.support import (
     wait_for,
 )
 from tuner.errors import StoreError, TunerError
+from tuner.runner.workers import logs
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
 X = {"x": tuner.Float(0, 1)}
@@ -243,3 +244,41 @@ def test_a_job_whose_last_checkpoint_was_stored_but_not_its_result_is_not_run_ag
         train.run(store=tmp_path / "store")
     assert train.run(store=tmp_path / "store").best.metrics == {"y": -9}
     assert [note["step"] for note in jotted(tmp_path / "steps")] == list(range(1, 10))
+
+
+def test_a_long_log_keeps_its_start_and_its_end_and_never_grows_far(tmp_path):
+    @tuner.tune(space=X, minimize="loss")
+    def train(x):
+        print("first λ")
+        os.write(1, b"x" * 5 * logs.KEPT_BYTES)
+        wait_for(lambda: os.fstat(1).st_size < 3 * logs.KEPT_BYTES, "the log to be cut")
+        print("y" * logs.KEPT_BYTES, "last")
+        return x
+
+    (trial,) = train.run(trials=1, store=tmp_path).trials
+    text = (tmp_path / trial.info["log"]).read_text(encoding="utf-8")
+    assert trial.state == "complete" and text.startswith("first λ") and text.endswith("last\n")
+    assert len(text) < 2 * logs.KEPT_BYTES + 100 and text.count("left out") == 1
+
+
+def test_the_end_of_a_pool_is_not_taken_for_preemption_and_its_initializer_holds(tmp_path):
+    source = """
+        import multiprocessing, signal, sys, tuner
+        VALUE = 0
+
+        def set_up(value):
+            global VALUE
+            VALUE = value
+            signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+
+        def read():
+            return VALUE
+
+        @tuner.tune(space={"method": tuner.Choice(["fork", "spawn", "forkserver"])}, minimize="value")
+        def train(method):
+            with multiprocessing.get_context(method).Pool(1, set_up, [7]) as pool:
+                return pool.apply(read)
+
+        print("values:", [trial.metrics for trial in train.run(store="store").trials])
+    """
+    assert f"values: {[{'value': 7}] * 3}" in output_of(launch(tmp_path, source))

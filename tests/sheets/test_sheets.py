@@ -6,7 +6,7 @@ import unicodedata
 import numpy as np
 import pytest
 
-from tuner.sheets import SheetError, read_table, reading, to_csv, write_table
+from tuner.sheets import SheetError, body, read_table, reading, to_csv, write_table
 
 NAMES = ["température", "solvent", "yield"]
 CLEAN = "température,solvent,yield\n20.5,éthanol,1.234\n-30,water,\n1500,water,0.25\n"
@@ -15,10 +15,10 @@ EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, columns=None):
+    def read(content, columns=None, as_written=True):
         path = tmp_path / "results.csv"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(path, columns)
+        return read_table(path, columns, as_written)
 
     return read
 
@@ -46,6 +46,10 @@ SAVED = {
     "spaces": CLEAN.replace(",", " ,\N{NO-BREAK SPACE}"),
     "spaces around quotes": CLEAN.replace("water", ' "water" '),
     "combining accents": unicodedata.normalize("NFD", CLEAN),
+    "units": CLEAN.replace("yield\n", "yield\n°C,,g/g\n"),
+    "types and units": CLEAN.replace("yield\n", "yield\nDATA,DATA,DATA\n[°C],,\n"),
+    "question mark": CLEAN.replace("water,\n", "water,?\n"),
+    "ragged padding": CLEAN.replace("1.234", "1.234,,").replace("0.25", "0.25,,,,,,,,"),
     "short row": CLEAN.replace("water,\n", "water\n"),
     "header again": CLEAN.replace("-30", "température,solvent\n-30"),
     "minus sign and NA": CLEAN.replace("-30,water,", "\N{MINUS SIGN}30,water,NA"),
@@ -66,6 +70,11 @@ def assert_clean(table):
 @pytest.mark.parametrize("form", SAVED)
 def test_a_file_as_people_save_it_reads_as_the_clean_one(read, form, columns):
     assert_clean(read(SAVED[form], columns))
+    assert_clean(read(SAVED[form], columns, as_written=False))
+
+
+def test_a_first_experiment_is_not_taken_for_units(read):
+    assert len(read("kind,a,b\nx,failed,failed\ny,1,2\n")) == len(read("kind,a\nx,soon\ny,1\n")) == 2
 
 
 def test_a_windows_code_page_reads_until_a_letter_beyond_ascii_is_needed(read):
@@ -131,8 +140,9 @@ def test_a_header_alone_has_empty_columns(read):
     ],
 )
 def test_what_is_ambiguous_or_malformed_is_named(read, content, message):
-    with pytest.raises(SheetError, match=message):
-        read(content).numbers("a")
+    for as_written in (True, False):
+        with pytest.raises(SheetError, match=message):
+            read(content, as_written=as_written).numbers("a")
 
 
 def test_names_that_differ_only_in_case_stay_apart(read):
@@ -150,7 +160,7 @@ def test_choices_match_by_text_or_value(read):
 
 
 def test_size_limits(read, monkeypatch):
-    monkeypatch.setattr(reading, "MAX_CELLS", 4)
+    monkeypatch.setattr(body, "MAX_CELLS", 4)
     assert len(read("a,b\n1\n2\n")) == 2
     with pytest.raises(SheetError, match="limit of 4 cells"):
         read("a,b\n1\n2\n3\n")

@@ -22,7 +22,9 @@ def run_command(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> 
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except (TunerError, ValueError, OSError) as error:
-        print(f"{parser.prog}: {error}", file=sys.stderr)
+        from tuner.study.summary import escaped
+
+        print(escaped(f"{parser.prog}: {error}"), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

@@ -36,6 +36,7 @@ def read_problem(path: str | os.PathLike[str]) -> dict[str, Any]:
         _require_flags(written, "pause")
         if not isinstance(written.get("repeats", 0), int):
             raise ValueError(f"repeats must be true, false or a number, without quotes, not {written['repeats']!r}")
+        _refuse_quoted_numbers(written, "budget", "seed")
         options = {key: written[key] for key in _AS_WRITTEN if key in written}
         options["space"] = _tables(written, "space", _dimension)
         options["fidelity"] = _tables(written, "fidelity", lambda entry: _made(Fidelity, entry))
@@ -89,10 +90,18 @@ def _require_flags(entry: Mapping[str, Any], *keys: str) -> None:
             raise ValueError(f"{key} must be true or false, without quotes, not {entry[key]!r}")
 
 
+def _refuse_quoted_numbers(entry: Mapping[str, Any], *keys: str) -> None:
+    for key in keys:
+        for value in entry[key] if isinstance(entry.get(key), list) else [entry.get(key)]:
+            if isinstance(value, str):
+                raise ValueError(f"{key} must be written as a number, without quotes, not {value!r}")
+
+
 def _require_arguments(kind: Callable[..., Any], entry: Mapping[str, Any], *further: str) -> None:
     parameters = inspect.signature(kind).parameters
     _require_known(entry, [*further, *parameters])
     _require_flags(entry, "log", "resumable")
+    _refuse_quoted_numbers(entry, "low", "high", "step", "levels")
     for name, parameter in parameters.items():
         if parameter.default is parameter.empty and name not in entry:
             raise ValueError(f"{name} is missing")
@@ -116,6 +125,8 @@ def _tables(written: Mapping[str, Any], key: str, make: Callable[[dict[str, Any]
 
 
 def _kind(entry: Mapping[str, Any], kinds: Mapping[str, Any]) -> Any:
+    if "type" not in entry and entry and all(isinstance(value, dict) for value in entry.values()):
+        raise ValueError('tables can\'t be nested; put the whole name in quotes, as in [space."optimizer.lr"]')
     if not isinstance(kind := entry.get("type"), str) or kind not in kinds:
         raise ValueError(f"type must be one of {', '.join(kinds)}" + (f", not {kind!r}" if "type" in entry else ""))
     return kinds[kind]
@@ -132,6 +143,7 @@ def _limit(entry: dict[str, Any]) -> Limit:
     _require_known(entry, _LIMITS)
     if len(entry) != 1:
         raise ValueError("give either at_most or at_least")
+    _refuse_quoted_numbers(entry, *_LIMITS)
     ((key, value),) = entry.items()
     return _LIMITS[key](value)
 

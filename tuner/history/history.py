@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
-from bisect import bisect_left
+from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from statistics import fmean, median
 from typing import Any
 
@@ -52,6 +53,8 @@ class History:
         self.outcomes = Observations(0)  # 1 if the job failed
         self.costs = {task: Observations(axes) for task in problem.tasks}  # with the share of the work that was done
         self.failures = 0
+        self._complete: list[list[Evaluation]] = []  # by trial
+        self._unjudged: dict[int, Setting] | None = None
         self._by_key: dict[str, Setting] = {}
         self._measurements: dict[tuple[str, str], list[Evaluation]] = defaultdict(list)
         self._sharing: dict[int, list[Setting]] = defaultdict(list)  # id of a measurement list -> its trials
@@ -71,6 +74,7 @@ class History:
             setting.measurements[task] = shared
             self._sharing[id(shared)].append(setting)
         self.settings.append(setting)
+        self._complete.append([])
         self._by_key[domain.key(params)] = setting
         self.rows.append(math.nan if row is None else row)
         self.scores.append(math.nan)
@@ -126,7 +130,9 @@ class History:
             self._tabulate(evaluation)
         if evaluation.task == problem.main:
             complete = self.complete(setting)
-            self.completed += bool(problem.axes) and evaluation in complete
+            if evaluation.error is None and evaluation.levels == problem.top:
+                insort(complete, evaluation, key=attrgetter("number"))
+                self.completed += bool(problem.axes)
             if len(complete) > 1:
                 self.repeated[setting.index] = setting
             self._judge(setting)
@@ -188,7 +194,8 @@ class History:
     # What is known of one trial
 
     def complete(self, setting: Setting) -> list[Evaluation]:
-        return [e for e in setting.trainings if e.done and e.error is None and e.levels == self.problem.top]
+        """Its finished full trainings, by number. The list is not the caller's to change."""
+        return self._complete[setting.index]
 
     def highest(self, setting: Setting) -> Evaluation | None:
         """The finished training that represents a trial: a complete one, else a failure, else the furthest."""
@@ -244,8 +251,23 @@ class History:
     def has_failed(self, setting: Setting) -> bool:
         return (highest := self.highest(setting)) is not None and highest.error is not None
 
+    @contextlib.contextmanager
+    def in_bulk(self) -> Iterator[None]:
+        """Scores and listings are brought up to date once, at the end, and not after each of a trial's replicates."""
+        unjudged: dict[int, Setting] = {}
+        self._unjudged = unjudged
+        try:
+            yield
+        finally:
+            self._unjudged = None
+            for setting in unjudged.values():
+                self._judge(setting)
+
     def _judge(self, setting: Setting) -> None:
         problem, index = self.problem, setting.index
+        if self._unjudged is not None:
+            self._unjudged[index] = self._unjudged.pop(index, setting)
+            return
         for listing in (self.paused, self.waiting, self.unmeasured, self.unrepeated):
             listing.pop(index, None)
         self.scores.array[index] = math.nan

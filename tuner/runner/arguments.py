@@ -38,9 +38,14 @@ class Arguments:
             if not self.takes(name):
                 close = get_close_matches(name, [other for other in self.names if other not in offered], n=1)
                 hint = f"did you mean {close[0]!r}?" if close else f"it takes {', '.join(self.names) or 'none'}"
+                if not close and len(whole := [each for each in self.required if each not in (TRIAL, *offered)]) == 1:
+                    hint += f". To get all parameters as one dict, write **{whole[0]}"
                 raise ValueError(f"{self.label} has no argument {name!r}; {hint}")
         for name in self.required:
             if name not in offered and name != TRIAL:
-                raise ValueError(f"{self.label} needs {name!r}, which is not in the space and has no default")
+                raise ValueError(
+                    f"{self.label} needs {name!r}, which is not in the space and has no default. "
+                    f"Give it one, or tune functools.partial({self.label}, {name}=...)"
+                )
             if name in conditional:
                 raise ValueError(f"{name!r} is left out when it is inactive, so give it a default in {self.label}")

@@ -1,8 +1,10 @@
 """`@tuner.tune`: a training function that can search for its own best arguments."""
 
 import functools
+import inspect
 import sys
 from collections.abc import Callable, Iterable, Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,7 @@ from tuner.runner.trial import Trial
 from tuner.runner.workers.pools import WorkersArgument
 from tuner.space import Dimension, Domain, Fidelity, Limit, Problem, Space
 from tuner.space.problem import Names
-from tuner.study import Result
+from tuner.study import Result, Study
 
 
 def tune[**P, R](
@@ -40,6 +42,7 @@ def tune[**P, R](
     """
     if callable(space):
         raise TypeError('tune needs a space: write @tuner.tune(space={...}, minimize="loss") above the function')
+    _check_keywords("tune", tune, study_options)
     goals: dict[str, Any] = {
         "minimize": minimize,
         "maximize": maximize,
@@ -48,6 +51,14 @@ def tune[**P, R](
     }
     problem = Problem(space if isinstance(space, Domain) else Space(space), **goals)
     return lambda function: Tuned(function, problem, {"space": space, **goals, **study_options})
+
+
+def _check_keywords(label: str, function: Callable[..., Any], given: Iterable[str]) -> None:
+    known = [*inspect.signature(function).parameters, *inspect.signature(Study).parameters]
+    for name in given:
+        if name not in known:
+            hint = "".join(f"; did you mean {close!r}?" for close in get_close_matches(name, known, n=1))
+            raise TypeError(f"{label}() has no argument {name!r}{hint}")
 
 
 class Tuned[**P, R]:
@@ -144,6 +155,7 @@ class Tuned[**P, R]:
         Raises:
             AllTrialsFailed: The function seems to have a bug. The message has its traceback.
         """
+        _check_keywords("run", self.run, study_options)
         domain = self._problem.domain
         if trials is None and time is None and not callbacks and getattr(domain, "size", None) in (None, float("inf")):
             raise ValueError('say when to stop, with trials= or time=, as in run(time="20m")')

@@ -5,16 +5,15 @@ from __future__ import annotations
 import re
 import unicodedata
 
-# A column is held as one string, each cell behind a NUL, which no text file has. That takes a tenth of the memory of
-# a list of cells, and one regular expression can search it all.
-CELL = "\0"
+CELL = "\0"  # no text file has it, so it can join a column's cells for one regular expression to search them all
+FAILED = "failed"  # in a result's cell: the experiment was done, and gave nothing
 LOST = "\N{REPLACEMENT CHARACTER}"  # in place of a letter that could not be read or written
 
 _IGNORED = re.compile(r"[\s_\u200b\ufeff]+")
 # A spreadsheet set to another separator starts a new cell after a semicolon, a tab or a line break, quoted or not.
 _FORMULA_AHEAD = r"""(?=[' "]*[=+\-@])"""
 _UNGUARDED = re.compile(rf"(^|[;\t\r\n]){_FORMULA_AHEAD}")
-_GUARDED = re.compile(rf"(^|[\0;\t\n])'{_FORMULA_AHEAD}")
+_GUARDED = re.compile(rf"(^|[;\t\n])'{_FORMULA_AHEAD}")
 
 
 class SheetError(ValueError):
@@ -38,5 +37,4 @@ def guard(text: str) -> str:
 
 
 def unguard(text: str) -> str:
-    """Undo `guard`, on one cell or a column."""
     return _GUARDED.sub(r"\1", text) if "'" in text else text

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import csv
+import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile, zip_longest
 from typing import TYPE_CHECKING
 
-from .cells import fold, unguard
-from .numerals import is_number
+from .cells import FAILED, fold, unguard
+from .numerals import MISSING, is_number
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -19,6 +20,22 @@ if TYPE_CHECKING:
 DELIMITERS = "\t;|,"  # on a tie the first wins, since commas also turn up in numbers and prose
 SAMPLE_ROWS = 60  # filled rows among which the header must be; instruments print a few dozen above it
 _DECLARED = re.compile(r'"?sep=([^\n])"?[,;\t ]*\n?', re.IGNORECASE)
+_UNIT = re.compile(r"[(\[].*[)\]]|%|°.*")
+_MOST_UNIT_ROWS = 3
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Of UTF-8 text. A last, empty one makes a quote that is never closed span lines, wherever it opens."""
+
+    data: bytes
+
+    def __iter__(self) -> Iterator[str]:
+        yield from map(bytes.decode, io.BytesIO(self.data))
+        yield "\n"
+
+    def after(self, count: int) -> bytes:
+        return self.data[sum(map(len, islice(io.BytesIO(self.data), count))) :].rstrip(b"\n")
 
 
 @dataclass(frozen=True)
@@ -35,7 +52,7 @@ def split(lines: Iterable[str], delimiter: str, strict: bool = False) -> Reader:
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
-def _sample(lines: list[str], start: int, delimiter: str) -> list[Row]:
+def _sample(lines: Lines, start: int, delimiter: str) -> list[Row]:
     reader, rows = split(islice(lines, start, None), delimiter), []
     with suppress(csv.Error):  # under the right separator, the full reading reports it with its row
         for cells in reader:
@@ -69,9 +86,9 @@ def _candidate(rows: list[Row], expected: set[str]) -> tuple[tuple[int, int], Ro
     return (matches[at], fitting if len(header.cells) > 1 else 0), header
 
 
-def find_header(lines: list[str], columns: Sequence[str]) -> tuple[str, Row] | None:
+def find_header(lines: Lines, columns: Sequence[str]) -> tuple[str, Row] | None:
     """The separator and the header; None if no row is filled."""
-    declared = _DECLARED.fullmatch(lines[0]) if lines else None
+    declared = _DECLARED.fullmatch(next(iter(lines)))
     expected, found = set(map(fold, columns)), {}
     for delimiter in declared[1] if declared else DELIMITERS:
         if rows := _sample(lines, 1 if declared else 0, delimiter):
@@ -80,6 +97,31 @@ def find_header(lines: list[str], columns: Sequence[str]) -> tuple[str, Row] | N
         return None
     delimiter = max(found, key=lambda d: found[d][0])
     return delimiter, found[delimiter][1]
+
+
+def under_header(lines: Lines, header: Row, delimiter: str) -> tuple[Row, list[Row]]:
+    """The header, taken to end after any rows of units or types, and the first rows of data."""
+    rows = _sample(lines, header.end, delimiter)
+    words = list(takewhile(lambda row: not any(map(is_number, row.cells)), rows[:_MOST_UNIT_ROWS]))
+    numeric = numeric_columns(rows[len(words) :], len(header.cells))
+    for row in words:
+        filled = {i: cell for i, cell in enumerate(row.cells) if cell.casefold() not in MISSING}
+        over_numbers = [cell for i, cell in filled.items() if i in numeric]
+        # A real first row may have a word for its one result. It then has choices, which come again.
+        recurs = any(later.cells[i : i + 1] == [filled[i]] for i in filled for later in rows[len(words) :])
+        is_clear = len(over_numbers) > 1 or any(map(_UNIT.fullmatch, over_numbers))
+        is_units = all(map(_UNIT.fullmatch, filled.values())) or (over_numbers and is_clear and not recurs)
+        if not (filled and is_units) or FAILED in map(fold, over_numbers):
+            break
+        header, rows, words = Row(row.end, header.cells), rows[1:], words[1:]
+    return header, rows
+
+
+def numeric_columns(rows: list[Row], width: int) -> dict[int, list[str]]:
+    """The filled cells of each column in which most are numbers."""
+    columns = islice(zip_longest(*(row.cells for row in rows), fillvalue=""), width)
+    filled = ([cell for cell in cells if cell.casefold() not in MISSING] for cells in columns)
+    return {i: cells for i, cells in enumerate(filled) if 2 * sum(map(is_number, cells)) > len(cells)}
 
 
 def looks_like_data(names: Sequence[str]) -> bool:

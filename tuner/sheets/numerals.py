@@ -9,7 +9,9 @@ import numpy as np
 
 from .cells import CELL
 
-MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null"})  # as R, Excel and databases write a blank
+BLANKS = frozenset({"", "na", "n/a", "#n/a", "#na", "<na>", "nan", "-nan", "null", "none"})  # those that pandas knows
+# Among numbers, these are blanks too, as people, statistics programs and databases write them.
+MISSING = BLANKS | {"?", ".", "-", "--", "\u2013", "\u2014", "\\n", "n.a.", "n.d.", "nd", "nil", "missing", "unknown"}
 _OTHER = {".": ",", ",": "."}
 _LEAD, _END = r"[+-]?[1-9]\d{0,2}", r"(?![^\0])"
 # 1.234 or 1,234: the only shape in which a mark could be either decimal or thousands.
@@ -52,6 +54,11 @@ def _is_decimal(mark: str, column: str, delimiter: str, table_marks: Callable[[]
     if mark == "." and not own and (delimiter == "," or (delimiter != ";" and not marks and "," not in column)):
         return True
     return None
+
+
+def plain_mark(marks: set[str], delimiter: str) -> str | None:
+    """The mark that is decimal in any cell, in a table that proves `marks`."""
+    return next(iter(marks)) if len(marks) == 1 else "." if not marks and delimiter == "," else None
 
 
 def _one_number(row: int, cell: str) -> float:

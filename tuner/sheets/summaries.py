@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache, partial
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
 from .cells import LOST, SheetError
-from .table import Table
+from .table import Table, as_text
 
 Statistics = tuple[Callable[[np.ndarray], Any], ...]
 
@@ -30,6 +33,7 @@ _RATINGS = frozenset({"good", "bad", "poor", "excellent", "high", "low"})  # amo
 _NUMERAL = re.compile(r"(?:[.,](\d*))?(?:[eE]([+-]?\d{1,2}))?$")
 _LEAST_ROWS = 3  # that a row with no label must sum up; halving an interval gives the mean of two
 _COINCIDENCE = 0.005  # the chance below which a row is not believed to match the rounded means by luck
+_LAST_ROWS, _MOST_SUBTOTALS = 10, 1000  # of a data set, where a label must occur; and rows that may have it
 _EXACT = 1e-9  # relative; spreadsheets save about ten digits
 
 
@@ -45,6 +49,48 @@ def summary_rows(
         found = sheet.labelled()
         sheet.refuse_unlabelled(found)
     return found
+
+
+def total_rows(table: Table) -> list[int]:
+    """The same for a data set, which is large, and has no columns that are known beforehand.
+
+    A label counts if every row that has it sums up others. A last row with no text counts if it holds the exact sums.
+    """
+    labelled, labels = defaultdict[str, list[int]](list), set[int]()
+    texts = [values for i in range(len(table.header)) if (values := table.values(i)).dtype == object]
+    for cells in texts:
+        for text in filter(_LABEL.fullmatch, set(cells[-_LAST_ROWS:])):
+            if 3 * len(rows := np.flatnonzero(cells == text).tolist()) <= min(len(table), 3 * _MOST_SUBTOTALS):
+                labelled[text] += rows
+                labels.update(rows)
+    if not labels and any(cells[-1] for cells in texts):
+        return []
+    numeric = []
+    for i in range(len(table.header)):
+        with contextlib.suppress(SheetError):  # a label among numbers, or categories that are partly numerals
+            numeric += [table.numbers(i, symbols=True)] if table.is_numeric(i) else []
+    if not labels:
+        sums = (np.isclose(c[-1], np.nansum(c[:-1]), rtol=1e-6) and c[-1] != 0 for c in numeric if not np.isnan(c[-1]))
+        is_total = len(table) > _LEAST_ROWS and len(list(takewhile(bool, sums))) >= max(len(numeric) // 2, 2)
+        return [len(table) - 1] if is_total else []
+    values = np.array(numeric).reshape(len(numeric), len(table)).T
+    ends = sorted(labels)
+    starts = dict(zip(ends, [0, *(row + 1 for row in ends)]))
+    overall = cache(partial(_compute, np.delete(values, ends, axis=0)))
+
+    def sums_up(row: int, text: str) -> bool:
+        own, statistics = values[row], _named(text)
+        places = np.array([_last_place(as_text(value)) for value in own.tolist()])
+        groups = overall(statistics), _compute(values[starts[row] : row], statistics)
+        return any(_agrees(own, places, group) for group in groups)
+
+    return sorted({row for text, rows in labelled.items() if all(sums_up(row, text) for row in rows) for row in rows})
+
+
+def _agrees(values: np.ndarray, places: np.ndarray, statistics: np.ndarray) -> bool:
+    """Whether each number of a row is one of its column's statistics, to the digits written."""
+    close = np.abs(statistics - values) <= places / 2 + _EXACT * np.abs(values)
+    return bool(not np.isnan(values).all() and (close.any(axis=0) | np.isnan(values)).all())
 
 
 def _last_place(cell: str) -> float:
@@ -100,7 +146,8 @@ class _Sheet:
             replicates, statistics = block[(block == self.values[row])[:, ~self.is_result].all(axis=1)], _named(text)
             groups = [_compute(block, statistics), _compute(replicates, statistics), overall(statistics)]
             groups += [np.array([sums[row], means[row]])] if statistics == _TOTALS else []
-            agrees, is_label = any(self._matches(row, group) for group in groups), _LABEL.fullmatch(text)
+            agrees = any(_agrees(self.values[row], self.places[row], group) for group in groups)
+            is_label = _LABEL.fullmatch(text)
             # Max is also somebody's name, and "total failure" a note, so neither counts unless the numbers agree.
             if agrees and (is_label or text.casefold() in _EXTREMES):
                 found.add(row)
@@ -129,7 +176,7 @@ class _Sheet:
             luck = np.where(telling, np.minimum(places / (np.sqrt(2 * np.pi) * spreads), 1), 1).prod(axis=1) * tries
             computed = exact.all(axis=1) | np.where(centre, (exact | finer).all(axis=1), luck < _COINCIDENCE)
             for row in np.flatnonzero(possible & close.all(axis=1) & computed).tolist():
-                if not self._is_numbered(row):
+                if not self._is_numbered(row) and not self._is_replicated(row):
                     problem = (
                         f"its numbers are each the {name} of those above. Remove the row, or write {name!r} in a "
                         "column of notes. If it is a real experiment, move it to the top of the table"
@@ -146,11 +193,10 @@ class _Sheet:
         spreads = np.sqrt(np.abs(np.nancumsum(above**2, axis=0) / counts - means**2))
         return np.where(counts > 1, sums, np.nan), np.where(counts > 1, means, np.nan), np.where(varied, spreads, 0)
 
-    def _matches(self, row: int, statistics: np.ndarray) -> bool:
-        """Whether each number of the row is one of its column's statistics, to the digits written."""
-        values = self.values[row]
-        close = np.abs(statistics - values) <= self.places[row] / 2 + _EXACT * np.abs(values)
-        return bool(not np.isnan(values).all() and (close.any(axis=0) | np.isnan(values)).all())
+    def _is_replicated(self, row: int) -> bool:
+        """Whether its settings come again, twice or more, below it."""
+        inputs = self.values[row:, ~self.is_result]
+        return int((inputs == inputs[0]).all(axis=1).sum()) > 2
 
     def _is_numbered(self, row: int) -> bool:
         """Whether it has a date or a run number of its own, in the form of the last two rows' and after them."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -13,25 +14,54 @@ from .numerals import MISSING, BadNumber, decimal_marks, is_number, parse_column
 
 UNSURE_LETTERS = 'has letters that cannot be read for sure, since the file is not Unicode; save it as "CSV UTF-8"'
 Column = str | int  # a name, or a position in the header
+SYMBOLS = re.compile("[%$€£¥₹]")
+_SAMPLE = 500  # cells that show whether a column holds numbers
 
 
 class Table:
-    """Made by `read_table`. `header` has the names as written, and `lines[i]` is the file's line of row i."""
+    """Made by `read_table`. `header` has the names as written, and `lines[i]` is the file's line of row i.
+
+    A column is an array of texts, or of the numbers, truth values or times that they have been converted to.
+    `marks` are the decimal marks of those numbers.
+    """
 
     def __init__(
         self,
         source: str,
         header: Sequence[str],
         lines: Sequence[int],
-        columns: list[str],
-        delimiter: str,
-        unicode: bool,
+        columns: list[np.ndarray],
+        delimiter: str = ",",
+        unicode: bool = True,
+        marks: Collection[str] = (),
     ) -> None:
         self.source, self.header, self.lines, self.delimiter = source, tuple(header), lines, delimiter
-        self._columns, self._unicode = columns, unicode
+        self._columns, self._unicode, self._marks = columns, unicode, marks
         self._positions: dict[str, list[int]] = {}
         for position, name in enumerate(header):
             self._positions.setdefault(fold(name), []).append(position)
+
+    @classmethod
+    def of(cls, frame: Any, source: str) -> Table:
+        """From a pandas DataFrame. Its rows count from 1."""
+        columns = []
+        for _, cells in frame.infer_objects().items():
+            cells = cells.astype(object).infer_objects() if cells.dtype == "category" else cells
+            if cells.dtype.kind == "M":
+                columns.append((cells.dt.tz_convert(None) if cells.dt.tz else cells).to_numpy("datetime64[us]"))
+            elif cells.dtype.kind == "m":
+                columns.append(cells.dt.total_seconds().to_numpy())
+            elif cells.dtype.kind in "biu" and not cells.hasnans:
+                columns.append(np.array(cells))
+            elif cells.dtype.kind in "iuf":
+                columns.append(cells.to_numpy(float, na_value=np.nan))
+            else:
+                columns.append(np.array([str(cell).strip() for cell in cells.to_numpy(object, na_value="")], object))
+        return cls(source, [str(name).strip() for name in frame.columns], range(1, len(frame) + 1), columns)
+
+    def take(self, rows: np.ndarray) -> Table:
+        columns, lines = [column[rows] for column in self._columns], np.array(self.lines)[rows].tolist()
+        return Table(self.source, self.header, lines, columns, self.delimiter, self._unicode, self._marks)
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -60,27 +90,41 @@ class Table:
         """An error to raise about one cell, such as a value out of range. `row` counts from 0."""
         return SheetError(problem, self.source, self.lines[row], self.header[self.index(column)])
 
-    def numbers(self, column: Column, words: Collection[str] = ()) -> np.ndarray:
-        """Floats, with NaN for blanks and for cells that hold one of `words`, which are in lower case."""
-        if not words:
-            return self._parse(column, self._columns[self.index(column)], "")
-        cells = "".join(CELL + ("" if cell.casefold() in words else cell) for cell in self.cells(column))
-        return self._parse(column, cells, f"; the cell may also be empty, or say {' or '.join(map(repr, words))}")
+    def values(self, column: Column) -> np.ndarray:
+        """The column as it is held."""
+        return self._columns[self.index(column)]
+
+    def numbers(self, column: Column, words: Collection[str] = (), symbols: bool = False) -> np.ndarray:
+        """Floats, with NaN for blanks and for cells that hold one of `words`, which are in lower case.
+
+        With `symbols`, a sign of a currency or of a percentage is passed over, if all that have one have the same.
+        """
+        if (values := self.values(column)).dtype.kind in "biuf":
+            return values.astype(float, copy=False)
+        cells = self.cells(column)
+        text = _joined(["" if cell.casefold() in words else cell for cell in cells] if words else cells)
+        advice = f"; the cell may also be empty, or say {' or '.join(map(repr, words))}" if words else ""
+        if symbols and (found := SYMBOLS.search(text)):
+            text = re.sub(rf"\s*{re.escape(found[0])}\s*", "", text)
+        return self._parse(column, text, advice)
 
     def is_numeric(self, column: Column) -> bool:
         """Whether most filled cells are numbers. So a slip among numbers gets its error, and makes no category."""
-        filled = [cell for cell in self.cells(column) if cell.casefold() not in MISSING]
-        sample = filled[:: max(len(filled) // 200, 1)]
-        return 2 * sum(map(is_number, sample)) > len(sample)
+        if (values := self.values(column)).dtype != object:
+            return values.dtype.kind in "iuf"
+        filled = values[values != ""]
+        sample = [cell for cell in filled[:: max(len(filled) // _SAMPLE, 1)] if cell.casefold() not in MISSING]
+        return 2 * sum(is_number(SYMBOLS.sub("", cell).strip()) for cell in sample) > len(sample)
 
     def texts(self, column: Column) -> list[str]:
         """The cells without surrounding space; a blank is the empty string."""
-        cells = self.cells(column)
-        if not self._unicode:
-            for row, cell in enumerate(cells):
-                if not cell.isascii():
-                    raise self.error(row, column, f"{cell!r} {UNSURE_LETTERS}")
-        return cells
+        self.check_letters(column)
+        return self.cells(column)
+
+    def check_letters(self, column: Column) -> None:
+        for row, cell in enumerate(() if self._unicode else self.cells(column)):
+            if not cell.isascii():
+                raise self.error(row, column, f"{cell!r} {UNSURE_LETTERS}")
 
     def choices(self, column: Column, options: Sequence[Any]) -> list[Any]:
         """The option that each cell names, by its text or its value as a number; None for a blank."""
@@ -96,7 +140,7 @@ class Table:
             return [known[cell] for cell in cells]
         wanted = f"; the choices are {', '.join(exact)}" + ("" if self._unicode else '. Save the file as "CSV UTF-8"')
         by_value = {o: o for o in options if isinstance(o, int | float) and not isinstance(o, bool)}
-        numeric = "".join(CELL + (cell if is_number(cell) else "") for cell in cells)
+        numeric = _joined([cell if is_number(cell) else "" for cell in cells])
         values = self._parse(column, numeric, wanted) if by_value else np.full(len(cells), np.nan)
         for row, (cell, value) in enumerate(zip(cells, values)):
             if cell not in known and value not in by_value:
@@ -109,7 +153,8 @@ class Table:
 
     def cells(self, column: Column) -> list[str]:
         """Like `texts`, but letters beyond ASCII are lost if the file is not Unicode."""
-        return self._columns[self.index(column)].split(CELL)[1:]
+        values = self.values(column)
+        return values.tolist() if values.dtype == object else list(map(as_text, values.tolist()))
 
     def _parse(self, column: Column, cells: str, advice: str) -> np.ndarray:
         try:
@@ -121,4 +166,16 @@ class Table:
 
     @cached_property
     def _decimal_marks(self) -> set[str]:
-        return set().union(*map(decimal_marks, self._columns))
+        texts = (_joined(column.tolist()) for column in self._columns if column.dtype == object)
+        return set(self._marks).union(*map(decimal_marks, texts))
+
+
+def as_text(value: Any) -> str:
+    """A converted cell, as a file would have it."""
+    if value is None or value != value:
+        return ""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _joined(cells: list[str]) -> str:
+    return CELL.join(["", *cells])

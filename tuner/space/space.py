@@ -280,6 +280,9 @@ def _check(dimensions: Mapping[str, Dimension]) -> None:
     if not 0 < len(dimensions) <= MAX_PARAMETERS:
         raise ValueError(f"a space needs 1 to {MAX_PARAMETERS:,} parameters, not {len(dimensions):,}")
     for name, dimension in dimensions.items():
+        if isinstance(dimension, Mapping):
+            dotted = f"{name}.{next(iter(dimension), 'x')}"
+            raise TypeError(f"space[{name!r}] is a dict, but spaces are flat; use dotted names, such as {dotted!r}")
         if not isinstance(name, str) or not isinstance(dimension, Dimension):
             raise TypeError(f"space[{name!r}] must be a tuner.Float, tuner.Int or tuner.Choice, not {dimension!r}")
     for name, dimension in dimensions.items():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from dataclasses import dataclass
 
 from tuner.history import Evaluation, History
@@ -46,7 +47,11 @@ class Job:
 
 def _repeat(evaluation: Evaluation, history: History) -> int:
     problem, setting = history.problem, history.settings[evaluation.setting]
-    trainings = setting.outdated if evaluation in setting.outdated else setting.trainings
+    trainings = setting.outdated if evaluation in setting.outdated else history.complete(setting)
+    if trainings is not setting.outdated and all(
+        e.version == evaluation.version for e in trainings[:1] + trainings[-1:]
+    ):
+        return bisect_left(trainings, evaluation.number, key=lambda e: e.number)
     complete = (e for e in trainings if e.task == problem.main and e.error is None and e.levels == problem.top)
     return sum(e.done and e.number < evaluation.number and e.version == evaluation.version for e in complete)
 

@@ -96,7 +96,8 @@ class Result:
 
     def summary(self) -> str:
         """A few lines on the best trial, and on what might be changed next."""
-        return summarise(self.history, self.trials + self.rejected, self.pareto)
+        is_live = bool(self.history.running) and (self.store is None or store.is_in_use(self.store))
+        return summarise(self.history, self.trials + self.rejected, self.pareto, is_live)
 
     def __repr__(self) -> str:
         return self.summary() + (f"\nStore: {self.store}" if self.store else "")

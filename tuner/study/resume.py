@@ -51,12 +51,13 @@ def replay(contents: Contents, problem: Problem, outside: Container[int] = (), r
     for stored in contents.settings:
         setting = history.add_setting(problem.domain.restore(stored))
         setting.inside &= setting.index not in outside
-    for evaluation in contents.finished:
-        if evaluation.number in outdated:
-            history.add_outdated(evaluation)
-        else:
-            history.open(evaluation)
-            history.close(evaluation)
+    with history.in_bulk():
+        for evaluation in contents.finished:
+            if evaluation.number in outdated:
+                history.add_outdated(evaluation)
+            else:
+                history.open(evaluation)
+                history.close(evaluation)
     for evaluation in contents.unfinished:
         # An interrupted job that the space or a limit now rules out is dropped, not run again.
         setting = history.settings[evaluation.setting]

@@ -154,12 +154,23 @@ class Store:
         self._release()
 
 
-def _locked(folder: Path) -> Any:
+def is_in_use(folder: Path) -> bool:
+    try:
+        _locked(folder, wait=0).release()
+    except StoreError:
+        return True
+    except OSError:  # it may not be written to
+        pass
+    return False
+
+
+def _locked(folder: Path, wait: float = 0.2) -> Any:
+    """The wait outlasts a reader's `is_in_use`."""
     from filelock import FileLock, Timeout
 
     lock = FileLock(folder / LOCK, thread_local=False)
     try:
-        lock.acquire(timeout=0)
+        lock.acquire(timeout=wait)
     except Timeout:
         raise StoreError(f"{folder} is in use by another search; wait for it, or use another store") from None
     return lock

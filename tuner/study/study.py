@@ -382,6 +382,7 @@ class Study:
             evaluation = self._running(job)
             cost = max(time.time() - evaluation.began, 0.0) if cost is None else cost
             self._finish(evaluation, told(self.problem, evaluation, metrics, error, complete), cost, info)
+            self._retain()
 
     def _finish(
         self, evaluation: Evaluation, outcome: Outcome, cost: float | None, info: Mapping[str, Any] | None = None
@@ -390,7 +391,6 @@ class Study:
         evaluation.metrics, evaluation.levels, evaluation.error = outcome
         self._ledger.finish(evaluation)
         self._interrupted.pop(evaluation.number, None)
-        self._retain()
 
     def _retain(self) -> None:
         if self._options["repeats_leaders"] and len(self.problem.objectives) == 1:
@@ -420,6 +420,7 @@ class Study:
                 self._record(
                     job, own, cost if task == main or main not in tasks else None, error if task == main else None
                 )
+            self._retain()
 
     def _record(self, job: Job, metrics: Metrics, cost: float | None, error: str | None) -> None:
         """Finish a job that was done elsewhere, and may lack some metrics and its cost."""
@@ -437,7 +438,9 @@ class Study:
 
         rows = read_rows(path, self.problem, cost, strict)
         with self._lock:
-            jobs = add_rows(self._ledger, rows, self.begin, self._record)
+            with self.history.in_bulk():
+                jobs = add_rows(self._ledger, rows, self.begin, self._record)
+            self._retain()
             for job in jobs:  # somebody is doing it, so a resumed study must not hand it out again
                 self._interrupted.pop(job.number, None)
             return jobs

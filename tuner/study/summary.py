@@ -3,22 +3,29 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tuner.history import History
-from tuner.space import Float, Problem
+from tuner.history import Evaluation, History
+from tuner.space import Float, Int, Problem
 from tuner.space.dimensions import is_number
 from tuner.study.saving import full_cost
 from tuner.study.trial_result import TrialResult
 
 NEAR_BOUND = 0.02  # as a share of a parameter's range
 FRONT_LINES = 8
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def listed(values: Mapping[str, Any]) -> str:
     return ", ".join(f"{name}={v:.4g}" if isinstance(v, float) else f"{name}={v!r}" for name, v in values.items())
+
+
+def escaped(text: str) -> str:
+    """With nothing that a terminal would act on, since names and errors may come from anywhere."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def cause(error: str | None) -> str | None:
@@ -26,11 +33,17 @@ def cause(error: str | None) -> str | None:
     return error and error.strip().partition("\n")[0]
 
 
-def summarise(history: History, tried: list[TrialResult], pareto: list[TrialResult]) -> str:
+def summarise(history: History, tried: list[TrialResult], pareto: list[TrialResult], is_live: bool) -> str:
     counts = Counter(trial.state for trial in tried)
     states = ", ".join(f"{count} {state}" for state, count in counts.items()) or "none finished"
     lines = [f"{len(tried) - counts['rejected']} trials ({states}), cost {history.spent:.4g}"]
-    if not pareto:
+    running = list(history.running.values()) if is_live else []
+    if running:
+        lines.append(f"{len(running)} running:")
+        lines += [f"  {_running(history, job)}" for job in running[:FRONT_LINES]]
+    if not pareto and running:
+        lines.append("No best trial yet.")
+    elif not pareto:
         lines.append(f"No best trial: {explain_no_best(history.problem, tried)}")
     elif len(history.problem.objectives) == 1:
         lines += [f"Best (trial {pareto[0].number}): {listed(pareto[0].metrics)}", f"  {_params(pareto[0])}"]
@@ -38,7 +51,12 @@ def summarise(history: History, tried: list[TrialResult], pareto: list[TrialResu
         lines.append(f"Pareto front of {len(pareto)}:")
         shown = pareto[:: -(-len(pareto) // FRONT_LINES)]
         lines += [f"  trial {trial.number}: {listed(trial.metrics)}  <-  {_params(trial)}" for trial in shown]
-    return "\n".join([*lines, *_remarks(history, tried, pareto)])
+    return escaped("\n".join([*lines, *_remarks(history, tried, pareto)]))
+
+
+def _running(history: History, job: Evaluation) -> str:
+    latest = "".join(f" at step {step} with {listed(metrics)}" for step, metrics in job.curve[-1:])
+    return f"{job.task} of trial {job.setting}{latest}: {listed(history.settings[job.setting].params)[:400]}"
 
 
 def _params(trial: TrialResult) -> str:
@@ -115,8 +133,13 @@ def _on_noise(history: History, best: TrialResult) -> Iterator[str]:
 def _on_bounds(problem: Problem, best: TrialResult) -> Iterator[str]:
     for name, dimension in problem.domain.dimensions.items():
         if isinstance(dimension, Float) and dimension.count > 3 and name in best.params:
+            # Nothing lies below no dropout or one layer, or above a whole share.
+            natural = {("lower", 0), ("lower", 1) if isinstance(dimension, Int) else ("upper", 1)}
+            natural -= {("upper", 1)} if dimension.log or dimension.low < 0 else set()
             for side, bound in (("lower", dimension.low), ("upper", dimension.high)):
-                if abs((dimension.encode(best.params[name]) or 0) - (dimension.encode(bound) or 0)) <= NEAR_BOUND:
+                if (side, bound) not in natural and abs(
+                    (dimension.encode(best.params[name]) or 0) - (dimension.encode(bound) or 0)
+                ) <= NEAR_BOUND:
                     yield f"{name} sits on its {side} bound, {bound:g}; a wider range may do better."
 
 

@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 
 from tuner.history import Evaluation, History
 from tuner.history.records import Metrics
-from tuner.sheets import SheetError, Table, read_table, summary_rows
+from tuner.sheets import FAILED, SheetError, Table, read_table, summary_rows
 from tuner.space import Choice, Dimension, Fidelity, Int, Params, Problem, Space
 from tuner.space.dimensions import is_number
 from tuner.space.problem import Levels
 from tuner.study.job import Job
 from tuner.study.ledger import Ledger
 
-FAILED = "failed"  # in a result's cell: the experiment was done, and gave nothing
 TASK = "task"  # the column that says what a pending row waits for, in a problem with several tasks
+OUTSIDE_REMEDY = "to learn from it anyway, pass --allow-outside, or strict=False"
 MAX_ROWS = 200_000
 TABLES_NOTE = "tables"  # each file that was read -> the numbers of its evaluations
 
@@ -125,10 +125,11 @@ class _Reader:
             if isinstance(dimension, Int) and value.is_integer():
                 value = int(value)
             if not dimension.holds(value) and (self.strict or dimension.encode(value) is None):
-                raise self.table.error(index, name, f"{value!r} is outside {dimension!r}")
+                remedy = "" if dimension.encode(value) is None else f"; {OUTSIDE_REMEDY}"
+                raise self.table.error(index, name, f"{value!r} is outside {dimension!r}{remedy}")
             params[name] = value
         if self.strict and not self.space.allows(params):
-            problem = "the row breaks the known constraint (where=)"
+            problem = f"the row breaks the known constraint (where=); {OUTSIDE_REMEDY}"
             raise SheetError(problem, self.table.source, self.table.lines[index])
         return {name: params[name] for name in self.space.names if name in params}
 

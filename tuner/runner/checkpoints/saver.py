@@ -15,6 +15,7 @@ from tuner.runner.messages import Checkpoint, JobSpec, LoopState
 LEAST_INTERVAL = 2.0  # seconds between saves in mid-job; less work than this is cheaper to redo than to save
 WORK_PER_SAVE = 50  # a job works this many times as long as a save took before the next, so saving costs 2%
 TRIVIAL_STEP = 0.005  # seconds; a step this short is cheaper to redo than to scan the loop's state after
+MANY_FILES, WORK_PER_SCAN = 100, 5  # with a file for each step, a scan after each would take quadratic time
 CLOCK_TICK_NS = 2 * 10**9  # the coarsest time stamps of a file system
 
 
@@ -34,6 +35,7 @@ class Saver:
         self._loops: dict[int, LoopState | None] = {spec.start: spec.loop}  # as the loop was after these steps
         self._never_finite: set[str] = set()
         self._saves, self._reached = 0, 0.0
+        self._next_scan, self._skipped = 0.0, False
         self._due = time.monotonic() + LEAST_INTERVAL
 
     @property
@@ -75,8 +77,10 @@ class Saver:
     def reach(self, step: int) -> None:
         is_trivial = self._files_step == self._step and time.monotonic() < self._reached + TRIVIAL_STEP
         self._step, self._reached = step, time.monotonic()
-        if self._files_changed():
-            self._files_step = step
+        may_pause = not {step, step + 1}.isdisjoint(self.spec.checks)
+        was_skipped, self._skipped = self._skipped, self._reached < min(self._next_scan, self._due) and not may_pause
+        if not self._skipped and self._files_changed():
+            self._files_step = 0 if was_skipped else step  # files of an unknown step can't be continued from
             if not (self.objects or is_trivial):  # the next save may be steps away, and must go with these files
                 self.note_loop()
 
@@ -102,7 +106,7 @@ class Saver:
 
     def save_last(self) -> Checkpoint | None:
         if self._files_changed():  # on the way out
-            self._files_step = self._step
+            self._files_step = 0 if self._skipped else self._step
         return self.save(move=True)
 
     def _usable_step(self) -> int:
@@ -111,13 +115,15 @@ class Saver:
         return self._step if self.objects else self._files_step
 
     def _files_changed(self) -> bool:
-        changed = False
+        changed, began = False, time.monotonic()
         for name, entry in entries(self._files) if self._files else ():
             if entry.is_file(follow_symlinks=False) and (stamp := entry.stat().st_mtime_ns) != self._stamps.get(name):
                 # Back-dated, or a second write within one tick of the clock would go unseen.
                 os.utime(entry, ns=(stamp, stamp - CLOCK_TICK_NS))
                 self._stamps[name] = os.stat(entry).st_mtime_ns
                 changed = True
+        if len(self._stamps) > MANY_FILES:
+            self._next_scan = time.monotonic() + WORK_PER_SCAN * (time.monotonic() - began)
         return changed
 
     def save(self, move: bool = False) -> Checkpoint | None:

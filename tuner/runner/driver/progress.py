@@ -17,6 +17,7 @@ from rich.text import Text
 
 from tuner.runner.clock import format_duration
 from tuner.runner.driver.status import Finished, Status
+from tuner.study.summary import escaped
 
 REFRESH_SECONDS = 0.5
 WORKER_ROWS = 12  # fits a small terminal; further workers are counted
@@ -57,7 +58,7 @@ class Lines(Display):
 
     def say(self, text: str) -> None:
         with contextlib.suppress(OSError):  # a full disk or a closed pipe must not end the search
-            print(text, file=sys.stderr, flush=True)
+            print(escaped(text), file=sys.stderr, flush=True)
 
     def finished(self) -> None:
         status = self.status
@@ -90,7 +91,7 @@ class Terminal(Display):
             self._draw()
 
     def say(self, text: str) -> None:
-        self._console.print(Text(text))
+        self._console.print(Text(escaped(text)))
 
     def refresh(self) -> None:
         if time.monotonic() >= self._due:
@@ -115,7 +116,7 @@ class Notebook(Terminal):
         self._draw()
 
     def say(self, text: str) -> None:
-        print(text, flush=True)
+        print(escaped(text), flush=True)
 
     def _draw(self) -> None:
         self._output.update(_Panel(self.status))
@@ -147,7 +148,7 @@ class _Panel(JupyterMixin):
             job, axis = attempt.job, status.study.problem.resumable
             levels = {name: f"{attempt.step}/{top}" if name == axis else top for name, top in job.fidelity.items()}
             latest = attempt.reports[-1][1] if attempt.reports else {}
-            doing = f"{job.task} #{job.number}, {format_duration(status.seconds - attempt.began)}  "
+            doing = f"{escaped(job.task)} #{job.number}, {format_duration(status.seconds - attempt.began)}  "
             detail = _pairs({**levels, **latest, **job.params} if job.task == status.study.problem.main else job.params)
             rows.add_row(Text(f"worker {attempt.worker}"), Text(doing + detail, no_wrap=True, overflow="ellipsis"))
         if len(status.running) > WORKER_ROWS or (status.running and status.idle):
@@ -185,7 +186,7 @@ def _best(status: Status) -> str:
 
 
 def _job(job: Finished) -> str:
-    what = f"{job.task} #{job.number} ({_pairs({**job.params, **job.fidelity})})"
+    what = f"{escaped(job.task)} #{job.number} ({_pairs({**job.params, **job.fidelity})})"
     if job.error:
         return f"{what} failed: {_short(job.error.splitlines()[0], 200)}"
     return f"{what} {'gave' if job.complete else 'stopped at'} {_pairs(job.metrics)} in {format_duration(job.seconds)}"
@@ -193,7 +194,7 @@ def _job(job: Finished) -> str:
 
 def _pairs(values: Mapping[str, Any]) -> str:
     return ", ".join(
-        f"{name}={f'{v:.4g}' if isinstance(v, float) else _short(str(v), 60)}" for name, v in values.items()
+        f"{_short(name, 60)}={f'{v:.4g}' if isinstance(v, float) else _short(str(v), 60)}" for name, v in values.items()
     )
 
 

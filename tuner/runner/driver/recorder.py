@@ -121,7 +121,7 @@ class Recorder:
         if event.misused and event.error and not self.has_completed:  # later, it fails one trial only
             raise UsageError(event.error.partition(": ")[2])
         info: dict[str, Any] = event.info | {"worker": attempt.worker}
-        with contextlib.suppress(FileNotFoundError):
+        with contextlib.suppress(OSError):  # there is none; or, on Windows, a child process still holds it
             if spec.log.stat().st_size:
                 info["log"] = spec.log.relative_to(self.folder).as_posix()
             else:

@@ -41,7 +41,7 @@ class Slot:
         return "cuda:0" if self.gpu else self.device
 
     def environment(self, threads: int) -> dict[str, str]:
-        environment = own_environment()
+        environment = {"PYTHONIOENCODING": "utf-8"} | own_environment()  # Windows would write a log in its code page
         environment |= {name: str(min(threads, wanted_threads(environment, name))) for name in THREAD_VARIABLES}
         return environment | dict.fromkeys(GPU_VARIABLES, self.gpu) if self.gpu else environment
 

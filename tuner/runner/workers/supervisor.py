@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import signal
 import socket
 import subprocess
@@ -27,12 +26,11 @@ from tuner.runner.messages import (
     Saved,
     Starting,
 )
-from tuner.runner.workers import reaper
+from tuner.runner.workers import logs, reaper
 from tuner.runner.workers.devices import Slot
 
 LONGEST_HOLD = 30.0  # seconds that a worker is suspended at most, since the one that times may need a lock it holds
 EXIT_GRACE = 1.0  # seconds for an idle worker's exit handlers, short enough for Ctrl-C to return at once
-TAIL_BYTES = 2000  # of a dead worker's output, about a screenful
 
 # The pipes move off the standard descriptors before anything is imported that might print.
 BOOTSTRAP = """
@@ -86,7 +84,7 @@ class Supervisor:
         self._pid = 0
         self._timed_out: JobSpec | None = None
         self._held_until: float | None = None
-        self._clock = Stopwatch()
+        self._clock, self._cutting = Stopwatch(), threading.Lock()
         self._importing = 0.0  # seconds of the job that went on imports
         self._stopping, self._over = threading.Event(), threading.Event()
         self._idle_log = scratch / f"worker-{id(self)}.log"
@@ -150,6 +148,8 @@ class Supervisor:
                 break
             if held_until and time.monotonic() > held_until:
                 self.resume()
+            if spec and logs.size_of(spec.log) > 4 * logs.KEPT_BYTES:
+                self._cut(spec.log)
             if self._reaper.poll() is not None:
                 self._signal("kill")
         if self._ready and not self._spec:
@@ -159,6 +159,14 @@ class Supervisor:
         while not self._over.is_set():  # again, in case the reaper had not started the worker yet
             self._signal("kill")
             self._over.wait(0.05)
+
+    def _cut(self, log: Path) -> None:
+        """What the job wrote meanwhile would be lost, and might be its last words."""
+        with self._cutting:
+            self._signal("suspend")
+            logs.cut_middle(log)
+            if not self._held_until:
+                self._signal("resume")
 
     def _listen(self, slot: Slot, payload_path: str) -> None:
         fault = None
@@ -182,9 +190,11 @@ class Supervisor:
         if spec and self._began and not blameless and self._timed_out in (None, spec):
             if self._timed_out:
                 cause = f"Timeout: the job ran past its limit of {spec.timeout:g} s"
-            self._relay(Ended(error=cause + _tail(spec.log), retires=True))
+            self._relay(Ended(error=cause + logs.tail(spec.log), retires=True))
         self._stopping.set()
-        self._emit(self, Gone(cause + _tail(self._idle_log), not self._ready, fatal=not self._ready and status == 1))
+        self._emit(
+            self, Gone(cause + logs.tail(self._idle_log), not self._ready, fatal=not self._ready and status == 1)
+        )
         self._over.set()
 
     def _cost(self) -> float:
@@ -206,6 +216,9 @@ class Supervisor:
             case Saved():
                 event = replace(event, seconds=self._cost())
             case Ended():
+                with self._cutting:
+                    assert self._spec
+                    logs.cut_middle(self._spec.log)
                 event = replace(event, seconds=self._cost(), retires=event.retires or bool(self._timed_out))
                 self._spec, self._began = None, False
         self._emit(self, event)
@@ -222,19 +235,3 @@ def _cause(status: int) -> str:
     name = signal.Signals(number).name
     hint = "perhaps by the kernel, out of memory" if name == "SIGKILL" else signal.strsignal(number)
     return f"Crash: the worker process was killed by {name} ({hint})"
-
-
-def read_end(log: Path, size: int) -> bytes:
-    try:
-        with open(log, "rb") as file:
-            file.seek(max(0, log.stat().st_size - size))
-            return file.read(size)
-    except FileNotFoundError:
-        return b""
-
-
-def _tail(log: Path) -> str:
-    # After a crash, Python lists its C stack and every extension module, which would crowd out all else.
-    text = read_end(log, 20 * TAIL_BYTES).decode(errors="replace")
-    text = re.split(r"\n(?:Current thread's C stack trace|Extension modules:)", text)[0]
-    return f"\nThe end of its output:\n{text.strip()[-TAIL_BYTES:]}" if text.strip() else ""

@@ -1,0 +1,126 @@
+"""What each column of a table is taken for, and its features. Training and prediction share all of it."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import chdtrc
+
+from nas.data import dates, spellings
+from nas.data.records import Column, DataError, allocate
+from tuner.sheets import MISSING, SYMBOLS, Table, as_text, is_number
+
+NUMBER, CATEGORY = "number", "category"
+KINDS = (NUMBER, CATEGORY, *dates.ORDERS)
+MAX_CATEGORIES = 1000  # each is a feature of its own
+_MOST_GRADES = 30
+_FEW = 10  # values, which are categories however short the table is
+_DISTINCT = 0.95  # of an identifier's values; a few rows may be there twice
+_LONG_RUN, _LONG_ASCENT = 20, 100  # rows; a shorter column may count up, or never fall, by chance
+_TELLING = 0.01  # the chance that blanks with no bearing on the target get a feature
+_WORDS = re.compile(r"[A-Z]+(?![a-z])|[^\W\d_][a-z]*|#")
+_CODES = {"id", "uid", "uuid", "code", "key", "zip", "zipcode", "postcode", "sku", "phone"}
+_COUNTERS = {"", "#", "unnamed", "index", "idx", "row", "rownames", "no", "nr", "num", "number", "serial"}
+_JOINED_ID = re.compile(r".{3,}(?<![aou])id")  # userid, but not prepaid or liquid
+_TIMES = {"t", "x", "time", "timestamp", "date", "year", "month", "week", "day", "days", "hour", "step", "epoch", "age"}
+
+
+def interpret(table: Table, i: int, kind: str | None = None) -> Column | str:
+    """The column, or why it is left out."""
+    name, values = table.header[i], table.values(i)
+    if kind in dates.ORDERS or (kind is None and dates.holds_dates(values)):
+        return Column(name, dates=dates.order_of(table, i, kind or dates.YEAR_FIRST))
+    if kind == NUMBER:
+        return Column(name)
+    if kind is None and holds_numbers(table, i):
+        words = [word.lower() for word in _WORDS.findall(name)] or [""]
+        numbers = values if values.dtype != object else table.numbers(i, symbols=True)
+        if _numbers_rows(numbers, words):
+            return "an identifier"
+        if words[-1] not in _CODES or np.any(numbers % 1 > 0):
+            return Column(name)
+    codes, texts = _factorized(table, i)
+    most = MAX_CATEGORIES if kind else min(MAX_CATEGORIES, max(len(table) // 2, _FEW))
+    # Only a column that is nearly small enough can become so by merging spellings.
+    found = texts if len(texts) > 4 * most else _categories(texts, codes)
+    filled = np.count_nonzero(values != "") if values.dtype == object else len(table)
+    if len(found) <= most and (kind or len(found) <= max(filled // 2, _FEW)):
+        table.check_letters(i)
+        return Column(name, tuple(found))
+    if kind:
+        raise DataError(f"{table.source}: {name!r} has {len(found):,} categories, and the limit is {most:,}")
+    return f"an identifier or free text, with {len(found):,} different values"
+
+
+def holds_numbers(table: Table, i: int) -> bool:
+    """Not if it has few values, and words among them that are too many for a slip, as in 0, 1, 2 and 3+."""
+    if not table.is_numeric(i) or (values := table.values(i)).dtype != object:
+        return table.is_numeric(i)
+    words = [text for text in counts if not is_number(text)] if len(counts := Counter(values)) <= _MOST_GRADES else []
+    words = [text for text in words if text.casefold() not in MISSING and not re.search(SYMBOLS, text)]
+    return sum(counts[text] for text in words) < 2
+
+
+def _categories(texts: list[str], codes: np.ndarray) -> Sequence[str]:
+    return spellings.distinct(dict(zip(texts, np.bincount(codes).tolist())), spellings.category_key)
+
+
+def _factorized(table: Table, column: str | int) -> tuple[np.ndarray, list[str]]:
+    import pandas as pd
+
+    codes, values = pd.factorize(table.values(column), use_na_sentinel=False)
+    return codes, values.tolist() if values.dtype == object else list(map(as_text, values.tolist()))
+
+
+def _numbers_rows(numbers: np.ndarray, words: list[str]) -> bool:
+    """In a file that is sorted by its target, an identifier would give the answer away."""
+    if _TIMES.intersection(words) or np.any(numbers[:_LONG_ASCENT] % 1 != 0) or np.any(numbers % 1 != 0):
+        return False
+    if len(numbers) >= _LONG_ASCENT and (numbers[1:] > numbers[:-1]).all():
+        return True
+    is_named = words[-1] in _CODES | _COUNTERS or words[0] == "id" or _JOINED_ID.fullmatch(words[-1])
+    is_run = len(numbers) >= _LONG_RUN and _DISTINCT * float(np.ptp(numbers)) < len(numbers)
+    enough = _DISTINCT * len(numbers)
+    return bool((is_named or (is_run and np.ptp(numbers) + 1 >= enough)) and len(np.unique(numbers)) >= enough)
+
+
+def flagged(table: Table, column: Column, y: np.ndarray) -> Column:
+    """A number gets a feature for its blanks if they go with the target, by a chi-squared test."""
+    if column.categories or column.dates or not (blank := np.isnan(table.numbers(column.name, symbols=True))).any():
+        return column
+    levels, codes = np.unique(y.reshape(len(y), -1)[:, 0], return_inverse=True)
+    if y.dtype.kind == "f" and len(levels) > _FEW:
+        codes = codes * 5 // len(levels)
+    share, sizes = blank.mean(), np.bincount(codes)
+    spread = ((np.bincount(codes, blank) - share * sizes) ** 2 / sizes).sum()
+    return column._replace(flagged=bool(share < 1 and chdtrc(len(sizes) - 1, spread / share / (1 - share)) < _TELLING))
+
+
+def features(table: Table, columns: Sequence[Column], warn: bool = False) -> np.ndarray:
+    """A blank number or date is NaN. A category that training never saw sets none of its column's features."""
+    widths = [len(column.features) for column in columns]
+    x = allocate((len(table), sum(widths)), np.float32, "leave out columns of many categories with ignore=[...]")
+    for column, start, width in zip(columns, np.cumsum([0, *widths]), widths):
+        name, part = column.name, x[:, start : start + width]
+        if column.dates:
+            part[:] = dates.as_numbers(table, name, column.dates)
+        elif column.categories:
+            table.check_letters(name)
+            codes, texts = _factorized(table, name)
+            places = spellings.places(texts, column.categories)
+            part[:] = places[codes, None] == np.arange(width)
+            if warn and (unseen := [text for text, place in zip(texts, places) if place < 0]):
+                rows = f"{np.count_nonzero(places[codes] < 0):,} of {len(table):,} rows"
+                message = f"{name!r} has categories that training never saw, in {rows}: {unseen[:5]}"
+                warnings.warn(message, stacklevel=5)
+        else:
+            values = table.numbers(name, symbols=True)
+            for row in np.flatnonzero(np.abs(values) > np.finfo(np.float32).max)[:1]:
+                raise table.error(int(row), name, "the value is infinite")
+            part[:, 0] = values
+            part[:, 1:] = np.isnan(part[:, :1])
+    return x
