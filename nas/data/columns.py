@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import warnings
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import chdtrc
 
 from nas.data import dates, spellings
-from nas.data.records import Column, DataError, allocate
+from nas.data.records import Column, DataError, check_room
 from tuner.sheets import MISSING, SYMBOLS, Table, as_text, is_number
 
 NUMBER, CATEGORY = "number", "category"
@@ -32,7 +32,7 @@ _TIMES = {"t", "x", "time", "timestamp", "date", "year", "month", "week", "day",
 def interpret(table: Table, i: int, kind: str | None = None) -> Column | str:
     """The column, or why it is left out."""
     name, values = table.header[i], table.values(i)
-    if kind in dates.ORDERS or (kind is None and dates.holds_dates(values)):
+    if kind in dates.ORDERS or (kind is None and dates.holds_dates(table, i)):
         return Column(name, dates=dates.order_of(table, i, kind or dates.YEAR_FIRST))
     if kind == NUMBER:
         return Column(name)
@@ -47,7 +47,7 @@ def interpret(table: Table, i: int, kind: str | None = None) -> Column | str:
     most = MAX_CATEGORIES if kind else min(MAX_CATEGORIES, max(len(table) // 2, _FEW))
     # Only a column that is nearly small enough can become so by merging spellings.
     found = texts if len(texts) > 4 * most else _categories(texts, codes)
-    filled = np.count_nonzero(values != "") if values.dtype == object else len(table)
+    filled = len(table) - (np.count_nonzero(codes == texts.index("")) if "" in texts else 0)
     if len(found) <= most and (kind or len(found) <= max(filled // 2, _FEW)):
         table.check_letters(i)
         return Column(name, tuple(found))
@@ -58,11 +58,13 @@ def interpret(table: Table, i: int, kind: str | None = None) -> Column | str:
 
 def holds_numbers(table: Table, i: int) -> bool:
     """Not if it has few values, and words among them that are too many for a slip, as in 0, 1, 2 and 3+."""
-    if not table.is_numeric(i) or (values := table.values(i)).dtype != object:
+    if not table.is_numeric(i) or table.values(i).dtype != object:
         return table.is_numeric(i)
-    words = [text for text in counts if not is_number(text)] if len(counts := Counter(values)) <= _MOST_GRADES else []
-    words = [text for text in words if text.casefold() not in MISSING and not re.search(SYMBOLS, text)]
-    return sum(counts[text] for text in words) < 2
+    codes, texts = table.factorized(i)
+    if len(texts) > _MOST_GRADES:
+        return True
+    is_word = [not (is_number(text) or text.casefold() in MISSING or SYMBOLS.search(text)) for text in texts]
+    return int(np.array(is_word)[codes].sum()) < 2
 
 
 def _categories(texts: list[str], codes: np.ndarray) -> Sequence[str]:
@@ -70,15 +72,13 @@ def _categories(texts: list[str], codes: np.ndarray) -> Sequence[str]:
 
 
 def _factorized(table: Table, column: str | int) -> tuple[np.ndarray, list[str]]:
-    import pandas as pd
-
-    codes, values = pd.factorize(table.values(column), use_na_sentinel=False)
+    codes, values = table.factorized(column)
     return codes, values.tolist() if values.dtype == object else list(map(as_text, values.tolist()))
 
 
 def _numbers_rows(numbers: np.ndarray, words: list[str]) -> bool:
     """In a file that is sorted by its target, an identifier would give the answer away."""
-    if _TIMES.intersection(words) or np.any(numbers[:_LONG_ASCENT] % 1 != 0) or np.any(numbers % 1 != 0):
+    if _TIMES.intersection(words) or np.any(numbers[:_LONG_ASCENT] % 1) or np.any(np.floor(numbers) != numbers):
         return False
     if len(numbers) >= _LONG_ASCENT and (numbers[1:] > numbers[:-1]).all():
         return True
@@ -88,22 +88,34 @@ def _numbers_rows(numbers: np.ndarray, words: list[str]) -> bool:
     return bool((is_named or (is_run and np.ptp(numbers) + 1 >= enough)) and len(np.unique(numbers)) >= enough)
 
 
-def flagged(table: Table, column: Column, y: np.ndarray) -> Column:
+def flagged(table: Table, columns: Sequence[Column], y: np.ndarray) -> tuple[Column, ...]:
     """A number gets a feature for its blanks if they go with the target, by a chi-squared test."""
-    if column.categories or column.dates or not (blank := np.isnan(table.numbers(column.name, symbols=True))).any():
-        return column
-    levels, codes = np.unique(y.reshape(len(y), -1)[:, 0], return_inverse=True)
-    if y.dtype.kind == "f" and len(levels) > _FEW:
-        codes = codes * 5 // len(levels)
-    share, sizes = blank.mean(), np.bincount(codes)
-    spread = ((np.bincount(codes, blank) - share * sizes) ** 2 / sizes).sum()
-    return column._replace(flagged=bool(share < 1 and chdtrc(len(sizes) - 1, spread / share / (1 - share)) < _TELLING))
+
+    @functools.cache
+    def groups() -> tuple[np.ndarray, np.ndarray]:
+        first = y.reshape(len(y), -1)[:, 0]
+        codes = np.searchsorted(levels := np.unique(first), first)
+        codes = codes * 5 // len(levels) if first.dtype.kind == "f" and len(levels) > _FEW else codes
+        return codes, np.bincount(codes)
+
+    def tells(blank: np.ndarray) -> bool:
+        if not 0 < (share := np.count_nonzero(blank) / len(blank)) < 1:
+            return False
+        codes, sizes = groups()
+        spread = ((np.bincount(codes[blank], minlength=len(sizes)) - share * sizes) ** 2 / sizes).sum()
+        return bool(chdtrc(len(sizes) - 1, spread / share / (1 - share)) < _TELLING)
+
+    return tuple(
+        c if c.categories or c.dates else c._replace(flagged=tells(np.isnan(table.numbers(c.name, symbols=True))))
+        for c in columns
+    )
 
 
 def features(table: Table, columns: Sequence[Column], warn: bool = False) -> np.ndarray:
     """A blank number or date is NaN. A category that training never saw sets none of its column's features."""
     widths = [len(column.features) for column in columns]
-    x = allocate((len(table), sum(widths)), np.float32, "leave out columns of many categories with ignore=[...]")
+    check_room(2 * 4 * len(table) * sum(widths), "leave out columns of many categories with ignore=[...]")
+    x = np.empty((len(table), sum(widths)), np.float32, order="F")  # so that a column is filled in one sweep
     for column, start, width in zip(columns, np.cumsum([0, *widths]), widths):
         name, part = column.name, x[:, start : start + width]
         if column.dates:
@@ -112,7 +124,7 @@ def features(table: Table, columns: Sequence[Column], warn: bool = False) -> np.
             table.check_letters(name)
             codes, texts = _factorized(table, name)
             places = spellings.places(texts, column.categories)
-            part[:] = places[codes, None] == np.arange(width)
+            part.T[:] = places[codes] == np.arange(width)[:, None]
             if warn and (unseen := [text for text, place in zip(texts, places) if place < 0]):
                 rows = f"{np.count_nonzero(places[codes] < 0):,} of {len(table):,} rows"
                 message = f"{name!r} has categories that training never saw, in {rows}: {unseen[:5]}"
@@ -123,4 +135,4 @@ def features(table: Table, columns: Sequence[Column], warn: bool = False) -> np.
                 raise table.error(int(row), name, "the value is infinite")
             part[:, 0] = values
             part[:, 1:] = np.isnan(part[:, :1])
-    return x
+    return np.ascontiguousarray(x)

@@ -206,7 +206,8 @@ def _gathered(examples: Split, rows: dict[str, np.ndarray], in_place: bool) -> d
     else:
         source, x = x, allocate((len(order), *x.shape[1:]), x.dtype, "pass a limit")
         for start in range(0, len(order), step := max(_BYTES_AT_ONCE // x[0].nbytes, 1)):
-            x[start : start + step] = source[order[start : start + step]]
+            rows_now = order[start : start + step]
+            x[start : start + step] = source.take(rows_now, axis=0) if source.flags.c_contiguous else source[rows_now]
     ends = np.cumsum([len(each) for each in rows.values()])[:-1]
     return dict(zip(rows, map(Split, np.split(x, ends), np.split(y[order], ends))))
 

@@ -154,9 +154,12 @@ def _joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.concatenate([first, second])
 
 
+def check_room(size: int, advice: str) -> None:
+    if size > _MOST_MEMORY * (free := psutil.virtual_memory().available):
+        raise DataError(f"the data needs {size / 2**30:.1f} GiB of memory and {free / 2**30:.1f} are free; {advice}")
+
+
 def allocate(shape: tuple[int, ...], dtype: Any, advice: str) -> np.ndarray:
     """An empty array, refused at once if it would not fit in memory. Workers map a large one, and don't copy it."""
-    needed, free = math.prod(shape) * np.dtype(dtype).itemsize, psutil.virtual_memory().available
-    if needed > _MOST_MEMORY * free:
-        raise DataError(f"the data needs {needed / 2**30:.1f} GiB of memory and {free / 2**30:.1f} are free; {advice}")
-    return np.frombuffer(shared_memory(needed), dtype).reshape(shape) if needed > _SHARED else np.empty(shape, dtype)
+    check_room(size := math.prod(shape) * np.dtype(dtype).itemsize, advice)
+    return np.frombuffer(shared_memory(size), dtype).reshape(shape) if size > _SHARED else np.empty(shape, dtype)

@@ -11,7 +11,7 @@ import numpy as np
 
 from nas.data import columns as column_kinds
 from nas.data.records import LEFT_OUT, Column, DataError, Examples, Options, Schema, Unlabelled
-from tuner.sheets import Table, fold, read_table, total_rows
+from tuner.sheets import Table, as_text, fold, read_table, total_rows
 
 SUFFIXES = (".csv", ".tsv", ".txt")
 _TARGET_NAMES = ("target", "label", "class", "y")
@@ -71,7 +71,7 @@ def read(source: Any, options: Options, y: np.ndarray | None = None) -> Examples
     elif len(y) != len(table):
         raise DataError(f"the table needs one label for each of its {len(table):,} rows, and y has {len(y):,}")
     found = _interpreted(table, inputs, options)
-    columns = tuple(column_kinds.flagged(table, each, y) for each in found.values() if isinstance(each, Column))
+    columns = column_kinds.flagged(table, [each for each in found.values() if isinstance(each, Column)], y)
     notes += _described({table.header[i]: each for i, each in found.items()} | {each.name: each for each in columns})
     if not columns:
         raise DataError(f"{table.source} has no input column beside the target. {' '.join(notes)}")
@@ -89,7 +89,10 @@ def _target(table: Table, position: int, numeric: bool) -> np.ndarray:
     if numeric:
         missing = ~np.isfinite(y := table.numbers(position, symbols=True))
     else:
-        missing = np.isin(y := np.array(table.texts(position)), _NO_LABEL)
+        table.check_letters(position)
+        codes, labels = table.factorized(position)
+        texts = np.array(list(map(as_text, labels.tolist())))
+        y, missing = texts[codes], np.isin(texts, _NO_LABEL)[codes]
     for row in np.flatnonzero(missing)[:1]:
         raise table.error(int(row), position, f"the target is missing or not finite, as in {missing.sum():,} rows")
     return y

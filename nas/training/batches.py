@@ -35,6 +35,7 @@ class Resident:
         self._arrays: dict[str, Split | None] = {"train": data.train, "validation": data.validation, "test": data.test}
         self._tensors: dict[str, tuple[Tensor, Tensor]] = {}
         x, y = data.train
+        self._sample = x[:_SAMPLE_ROWS]
         self.statistics: dict[str, Tensor] = {}
         self._ramps: dict[int, np.ndarray] = {}
         if x.ndim == 4:
@@ -58,7 +59,7 @@ class Resident:
     def ramps(self, count: int) -> np.ndarray:
         """Up to `count` ramps over the normalised features with over two values: rows of feature, centre and slope."""
         if count not in self._ramps:
-            x = self.split("train")[0][:_SAMPLE_ROWS].cpu()
+            x = torch.tensor(self._sample)
             columns = ((x - self.statistics["input_mean"]) / self.statistics["input_scale"]).nan_to_num().numpy().T
             numeric = [(i, c, values) for i, c in enumerate(columns) if len(values := np.unique(c)) > 2]
             rows: list[tuple[int, float, float]] = []

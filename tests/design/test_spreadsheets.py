@@ -143,7 +143,7 @@ def test_tasks_and_fidelities_make_a_round_trip(ask):
         ("maximize", "maximise", "did you mean 'maximize'"),
         ('maximize = "yield"', "", "name the metric"),
         ("high = 90", "", r"\[space.température\]: high is missing"),
-        ("high = 90", 'high = "90"', "finite numbers"),
+        ("high = 90", 'high = "90"', "without quotes"),
         ("high = 90", 'high = 90\nlog = "false"', "true or false"),
         ("high = 90", "high = 90\nseed = 1", "top of the file"),
         ("high = 90", "high = 9,5", "not valid TOML.*line 7"),

@@ -1,9 +1,9 @@
 import gzip
-import os
 import pickle
 import struct
 import tarfile
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -267,7 +267,7 @@ def test_large_data_is_held_once_and_no_job_can_change_it(tmp_path, monkeypatch)
         return total
 
     payload = SharedPayload(Serializer({"train": train}).payload)
-    assert os.path.getsize(payload.path) < X.nbytes / 2
+    assert data.train.x[0].tobytes() not in Path(payload.path).read_bytes()
     payload.close()
     trials = train.run(trials=2, store=tmp_path / ".store").trials
     assert [trial.metrics["total"] for trial in trials] == [data.train.x.sum()] * 2 and data.train.x.any()

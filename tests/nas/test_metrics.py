@@ -31,7 +31,7 @@ def test_scores_agree_with_scikit_learn(truth):
         assert Metric(name, PRIOR).scores(outputs, y)[name] == pytest.approx(expected)
     table = per_class(predicted, y, 3)
     ours = [table[name] for name in ("precision", "recall", "f1", "examples")]
-    np.testing.assert_allclose(ours, metrics.precision_recall_fscore_support(y, predicted))
+    np.testing.assert_allclose(ours, metrics.precision_recall_fscore_support(y, predicted, average=None))
     assert Metric("mae", None).scores(np.array([[1.0], [5.0]]), np.array([[2.0], [2.0]])) == {"error": 5**0.5, "mae": 2}
 
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import csv
-import io
 import re
+import tempfile
+import warnings
 from collections.abc import Collection, Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from .numerals import MISSING
 
 MAX_CELLS = 100_000_000  # rows times columns; short rows under a wide header could pass this in a small file
 _BLANKS = sorted({form(word) for word in MISSING for form in (str.lower, str.upper, str.title)} | {"NaN"})
+_BLOCK = 2**18  # bytes, which stay in the processor's cache
 _NO_MARK = "\x01"  # as the decimal mark, so that only whole numbers are converted
 
 
@@ -26,10 +29,19 @@ def read_body(
     Those at the positions `numeric` hold numbers instead, if all their cells are plain ones with the decimal `mark`.
     """
     names, data = header.cells, lines.after(header.end)
-    columns = _split(data, len(names), delimiter, numeric, mark, source, header.end)
-    starts = _starts(data, columns, delimiter, source, header.end)
-    has_guards = b"'" in data
-    columns = [_trimmed(column, has_guards) if column.dtype == object else column for column in columns]
+    count = sum(
+        np.count_nonzero(np.frombuffer(data[i : i + _BLOCK], np.uint8) == 10) for i in range(0, len(data), _BLOCK)
+    )
+    try:
+        columns = _split(data, int(count) + 1, len(names), delimiter, numeric, mark)
+    except ValueError as error:
+        if "EOF inside string" in str(error):
+            _check_quotes(str(data, "utf-8").split("\n"), delimiter, source, header.end + 1)
+        raise SheetError(str(error), source) from None
+    starts = header.end + 1 + np.arange(len(columns[0]))
+    if data and len(starts) <= count:
+        starts = _starts(str(data, "utf-8").split("\n"), columns, delimiter, source, header.end + 1)
+    columns = [_trimmed(column) if column.dtype == object else column for column in columns]
     for row in np.flatnonzero(~_blank(columns[len(names) :], len(starts)))[:1]:
         extra = next(filter(None, (column[row] for column in columns[len(names) :])))
         problem = (
@@ -46,49 +58,46 @@ def read_body(
 
 
 def _split(
-    data: bytes, width: int, delimiter: str, numeric: Collection[int], mark: str | None, source: str, above: int
+    data: memoryview, lines: int, width: int, delimiter: str, numeric: Collection[int], mark: str | None
 ) -> list[np.ndarray]:
     """A row for each record, blank ones too. There are more columns than `width` if some row has more cells."""
     import pandas as pd
 
-    if (data.count(b"\n") + 1) * width > MAX_CELLS:
-        raise SheetError(f"the table is larger than the limit of {MAX_CELLS:,} cells", source)
-    first = delimiter.join("0" * width).encode() + b"\n"  # pandas takes the extra cells of a first row for an index
-    try:
-        frame = pd.read_csv(
-            io.BytesIO(first + data),
-            sep=delimiter,
-            header=None,
-            dtype={i: object for i in range(width) if i not in numeric},
-            decimal=mark or _NO_MARK,
-            keep_default_na=False,
-            na_values=dict.fromkeys(numeric, _BLANKS),
-            skip_blank_lines=False,
-            skipinitialspace=True,
-            low_memory=False,
-        )
-    except pd.errors.ParserError as error:
-        if wider := re.search(r"Expected \d+ fields in line \d+, saw (\d+)", str(error)):
-            return _split(data, max(int(wider[1]), width * 3 // 2), delimiter, numeric, mark, source, above)
-        _check_quotes(data.decode().split("\n"), delimiter, source, above + 1)
-        raise SheetError(str(error), source) from None
-    return [
-        (cells.to_numpy() if cells.dtype.kind in "iuf" else cells.to_numpy(object, na_value=""))[1:]
-        for _, cells in frame.items()
-    ]
+    if lines * width > MAX_CELLS:
+        raise ValueError(f"the table is larger than the limit of {MAX_CELLS:,} cells")
+    # pandas reads only a named file with several threads, and takes the extra cells of a first row for an index.
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        with open(path := Path(folder, "table.csv"), "wb") as file:
+            file.writelines([delimiter.join("0" * width).encode(), b"\n", data])
+        try:
+            frame = pd.read_csv(
+                path,
+                sep=delimiter,
+                header=None,
+                dtype={i: object for i in range(width) if i not in numeric},
+                decimal=mark or _NO_MARK,
+                keep_default_na=False,
+                na_values=dict.fromkeys(numeric, _BLANKS),
+                skip_blank_lines=False,
+                skipinitialspace=True,
+            )
+        except pd.errors.ParserError as error:
+            if not (wider := re.search(r"Expected \d+ fields in line \d+, saw (\d+)", str(error))):
+                raise
+            return _split(data, lines, max(int(wider[1]), width * 3 // 2), delimiter, numeric, mark)
+    if mixed := {i for i in numeric if frame[i].dtype.kind not in "iuf"}:  # some of their cells have been converted
+        return _split(data, lines, width, delimiter, set(numeric) - mixed, mark)
+    return [cells.to_numpy()[1:] for _, cells in frame.items()]
 
 
-def _starts(data: bytes, columns: list[np.ndarray], delimiter: str, source: str, above: int) -> np.ndarray:
+def _starts(texts: list[str], columns: list[np.ndarray], delimiter: str, source: str, first: int) -> np.ndarray:
     """Each row's line in the file. One that spans several is checked, since a stray quote would swallow rows."""
     spans = np.ones(len(columns[0]), int)
-    if b'"' in data and len(spans) <= data.count(b"\n"):
-        spans += sum(
-            np.array([str(cell).count("\n") for cell in column]) for column in columns if column.dtype == object
-        )
-    starts, texts = np.cumsum(spans) - spans, data.decode().split("\n") if spans.max(initial=1) > 1 else []
+    spans += sum(np.array([cell.count("\n") for cell in column]) for column in columns if column.dtype == object)
+    starts = np.cumsum(spans) - spans
     for start, span in zip(starts[spans > 1].tolist(), spans[spans > 1].tolist()):
-        _check_quotes(texts[start : start + span], delimiter, source, above + 1 + start)
-    return above + 1 + starts
+        _check_quotes(texts[start : start + span], delimiter, source, first + start)
+    return first + starts
 
 
 def _check_quotes(texts: list[str], delimiter: str, source: str, first: int) -> None:
@@ -100,9 +109,9 @@ def _check_quotes(texts: list[str], delimiter: str, source: str, first: int) -> 
         raise SheetError(f"a quote is not closed, or a cell is too long ({error})", source, line) from None
 
 
-def _trimmed(column: np.ndarray, has_guards: bool) -> np.ndarray:
-    cells = map(str.strip, map(str, column))  # pandas gives whole numbers of over 64 bits as objects
-    return np.fromiter(map(unguard, cells) if has_guards else cells, object, len(column))
+def _trimmed(column: np.ndarray) -> np.ndarray:
+    changes = {cell: new for cell in set(column.tolist()) if (new := unguard(cell.strip())) != cell}
+    return np.fromiter(map(changes.get, column, column), object, len(column)) if changes else column
 
 
 def _blank(columns: list[np.ndarray], count: int) -> np.ndarray:

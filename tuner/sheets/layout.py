@@ -34,8 +34,12 @@ class Lines:
         yield from map(bytes.decode, io.BytesIO(self.data))
         yield "\n"
 
-    def after(self, count: int) -> bytes:
-        return self.data[sum(map(len, islice(io.BytesIO(self.data), count))) :].rstrip(b"\n")
+    def after(self, count: int) -> memoryview:
+        """Without the empty ones at the end."""
+        end = len(self.data)
+        while self.data.endswith(b"\n", 0, end):
+            end -= 1
+        return memoryview(self.data)[sum(map(len, islice(io.BytesIO(self.data), count))) : end]
 
 
 @dataclass(frozen=True)

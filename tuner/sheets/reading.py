@@ -45,7 +45,7 @@ def read_table(path: str | os.PathLike[str], columns: Sequence[str] | None = Non
     # Spreadsheets pad a table with columns that have neither name nor content.
     kept = [i for i, name in enumerate(header.cells) if name or cells[i].dtype != object or cells[i].any()]
     table = Table(
-        source, [header.cells[i] for i in kept], starts.tolist(), [cells[i] for i in kept], delimiter, unicode, marks
+        source, [header.cells[i] for i in kept], starts.data, [cells[i] for i in kept], delimiter, unicode, marks
     )
     _check_distinct(table, expected)
     return table
@@ -58,12 +58,14 @@ def _read_lines(source: str) -> tuple[Lines, bool]:
         data = None if os.fstat(file.fileno()).st_size > MAX_BYTES else file.read(MAX_BYTES + 1)
     if data is None or len(data) > MAX_BYTES:
         raise SheetError(f"the file is larger than the limit of {MAX_BYTES // 2**20} MiB", source)
-    text = data.decode(detect_encoding(data), "replace")  # UTF-8, UTF-16 or UTF-32, with or without a byte-order mark
-    if CELL in text:
+    unicode = True
+    if not data.isascii() or b"\0" in data:  # UTF-8, UTF-16 or UTF-32, with or without a byte-order mark
+        text = data.decode(detect_encoding(data), "replace")
+        unicode = LOST not in text or text.count(LOST) <= data.count(LOST.encode())  # `write_table` may have put some
+        data = text.encode()
+    if b"\0" in data:
         raise SheetError('not a text table: it has NUL bytes, as a workbook does; save it as "CSV UTF-8"', source)
-    unicode = LOST not in text or text.count(LOST) <= data.count(LOST.encode())  # `write_table` may have put some there
-    text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
-    return Lines(text.encode()), unicode
+    return Lines(data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data), unicode
 
 
 def _check_header(header: Row, expected: list[str], source: str, unicode: bool) -> None:

@@ -15,7 +15,7 @@ from .numerals import MISSING, BadNumber, decimal_marks, is_number, parse_column
 UNSURE_LETTERS = 'has letters that cannot be read for sure, since the file is not Unicode; save it as "CSV UTF-8"'
 Column = str | int  # a name, or a position in the header
 SYMBOLS = re.compile("[%$€£¥₹]")
-_SAMPLE = 500  # cells that show whether a column holds numbers
+_SAMPLE = 300  # cells that show what a column holds
 
 
 class Table:
@@ -37,6 +37,7 @@ class Table:
     ) -> None:
         self.source, self.header, self.lines, self.delimiter = source, tuple(header), lines, delimiter
         self._columns, self._unicode, self._marks = columns, unicode, marks
+        self._factorized: dict[int, tuple[np.ndarray, np.ndarray]] = {}
         self._positions: dict[str, list[int]] = {}
         for position, name in enumerate(header):
             self._positions.setdefault(fold(name), []).append(position)
@@ -94,6 +95,15 @@ class Table:
         """The column as it is held."""
         return self._columns[self.index(column)]
 
+    def factorized(self, column: Column) -> tuple[np.ndarray, np.ndarray]:
+        """Which of the column's different values each row has, and those values."""
+        import pandas as pd
+
+        if (position := self.index(column)) not in self._factorized:
+            values = self._columns[position]  # texts are never NaN, and looking for it is slow
+            self._factorized[position] = pd.factorize(values, use_na_sentinel=values.dtype == object)
+        return self._factorized[position]
+
     def numbers(self, column: Column, words: Collection[str] = (), symbols: bool = False) -> np.ndarray:
         """Floats, with NaN for blanks and for cells that hold one of `words`, which are in lower case.
 
@@ -108,12 +118,19 @@ class Table:
             text = re.sub(rf"\s*{re.escape(found[0])}\s*", "", text)
         return self._parse(column, text, advice)
 
+    def sample(self, column: Column) -> list[str]:
+        """A few hundred filled cells of a column of texts, from all over it."""
+        values = self.values(column)
+        spread = values[:: max(len(values) // _SAMPLE, 1)]
+        if 10 * np.count_nonzero(spread != "") < len(spread):
+            spread = (filled := values[values != ""])[:: max(len(filled) // _SAMPLE, 1)]
+        return [cell for cell in spread if cell.casefold() not in MISSING]
+
     def is_numeric(self, column: Column) -> bool:
         """Whether most filled cells are numbers. So a slip among numbers gets its error, and makes no category."""
         if (values := self.values(column)).dtype != object:
             return values.dtype.kind in "iuf"
-        filled = values[values != ""]
-        sample = [cell for cell in filled[:: max(len(filled) // _SAMPLE, 1)] if cell.casefold() not in MISSING]
+        sample = self.sample(column)
         return 2 * sum(is_number(SYMBOLS.sub("", cell).strip()) for cell in sample) > len(sample)
 
     def texts(self, column: Column) -> list[str]:
