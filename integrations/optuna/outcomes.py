@@ -6,16 +6,14 @@ from typing import Any
 
 from optuna.trial import FrozenTrial, TrialState
 
-from integrations.optuna.private import constraints_of
-
 
 def limits_of(trial: FrozenTrial) -> dict[str, float]:
     """Minus infinity meets a constraint, but the engine would take it for a failed measurement."""
-    return {name: -1.0 if value == -math.inf else value for name, value in constraints_of(trial).items()}
+    return {name: -1.0 if value == -math.inf else value for name, value in trial.constraints.items()}
 
 
 def broken_by(trial: FrozenTrial) -> set[str]:
-    return {name for name, value in constraints_of(trial).items() if value > 0}
+    return {name for name, value in trial.constraints.items() if value > 0}
 
 
 def duration_of(trial: FrozenTrial) -> float:

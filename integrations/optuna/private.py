@@ -1,11 +1,11 @@
-"""Every use of Optuna's private names and storage formats, and all that differs between Optuna 4 and 5."""
+"""Every use of Optuna's private names and storage formats."""
 
 from typing import Any
 
 from optuna.study import Study
 from optuna.trial import FrozenTrial
 
-CONSTRAINT_LIST = "constraints"  # the only form that Optuna 4, Optuna 5 and optuna-dashboard all read
+CONSTRAINT_LIST = "constraints"  # the form that optuna-dashboard reads too
 
 
 def all_trials(study: Study) -> list[FrozenTrial]:
@@ -20,9 +20,3 @@ def publish(study: Study, trial: FrozenTrial, key: str, value: Any) -> None:
 
 def enqueued_params(trial: FrozenTrial) -> dict[str, Any]:
     return trial.system_attrs.get("fixed_params", {})
-
-
-def constraints_of(trial: FrozenTrial) -> dict[str, float]:
-    if hasattr(trial, "constraints"):
-        return trial.constraints
-    return {str(index): value for index, value in enumerate(trial.system_attrs.get(CONSTRAINT_LIST) or ())}

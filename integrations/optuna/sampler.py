@@ -30,7 +30,7 @@ class TunerSampler(BaseSampler):
         cost: "duration", or a function of a finished trial. The search then prefers cheap trials.
         budget: What the whole study may spend, in that cost or else in full trials. It guides the search, but
             doesn't end it.
-        constraints_func: For Optuna 4, which has no `trial.set_constraint`: a function of a finished trial, whose
+        constraints_func: In place of `trial.set_constraint`: a function of a finished trial, whose
             values must each be at most 0.
     """
 

@@ -47,6 +47,7 @@ SAVED = {
     "spaces around quotes": CLEAN.replace("water", ' "water" '),
     "combining accents": unicodedata.normalize("NFD", CLEAN),
     "units": CLEAN.replace("yield\n", "yield\n°C,,g/g\n"),
+    "one unit": CLEAN.replace("yield\n", "yield\nK,,-\n"),
     "types and units": CLEAN.replace("yield\n", "yield\nDATA,DATA,DATA\n[°C],,\n"),
     "question mark": CLEAN.replace("water,\n", "water,?\n"),
     "ragged padding": CLEAN.replace("1.234", "1.234,,").replace("0.25", "0.25,,,,,,,,"),

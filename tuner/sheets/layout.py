@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 DELIMITERS = "\t;|,"  # on a tie the first wins, since commas also turn up in numbers and prose
 SAMPLE_ROWS = 60  # filled rows among which the header must be; instruments print a few dozen above it
 _DECLARED = re.compile(r'"?sep=([^\n])"?[,;\t ]*\n?', re.IGNORECASE)
-_UNIT = re.compile(r"[(\[].*[)\]]|%|°.*")
+_UNIT = re.compile(r"[(\[].*[)\]]|[%$€£¥]|°.*")
 _MOST_UNIT_ROWS = 3
 
 
@@ -113,7 +113,8 @@ def under_header(lines: Lines, header: Row, delimiter: str) -> tuple[Row, list[R
         over_numbers = [cell for i, cell in filled.items() if i in numeric]
         # A real first row may have a word for its one result. It then has choices, which come again.
         recurs = any(later.cells[i : i + 1] == [filled[i]] for i in filled for later in rows[len(words) :])
-        is_clear = len(over_numbers) > 1 or any(map(_UNIT.fullmatch, over_numbers))
+        is_alone = len(filled) == 1 and not re.search(r"[\d ]", "".join(filled.values()))
+        is_clear = len(over_numbers) > 1 or is_alone or any(map(_UNIT.fullmatch, over_numbers))
         is_units = all(map(_UNIT.fullmatch, filled.values())) or (over_numbers and is_clear and not recurs)
         if not (filled and is_units) or FAILED in map(fold, over_numbers):
             break

@@ -12,6 +12,8 @@ from .cells import CELL
 BLANKS = frozenset({"", "na", "n/a", "#n/a", "#na", "<na>", "nan", "-nan", "null", "none"})  # those that pandas knows
 # Among numbers, these are blanks too, as people, statistics programs and databases write them.
 MISSING = BLANKS | {"?", ".", "-", "--", "\u2013", "\u2014", "\\n", "n.a.", "n.d.", "nd", "nil", "missing", "unknown"}
+MISSING |= {"#div/0!", "#value!", "#num!"}  # a formula whose inputs are blank
+_FULL_WIDTH = {0xFEE0 + ord(mark): mark for mark in "+-."}  # Python reads the digits of any script itself
 _OTHER = {".": ",", ",": "."}
 _LEAD, _END = r"[+-]?[1-9]\d{0,2}", r"(?![^\0])"
 # 1.234 or 1,234: the only shape in which a mark could be either decimal or thousands.
@@ -64,6 +66,7 @@ def plain_mark(marks: set[str], delimiter: str) -> str | None:
 def _one_number(row: int, cell: str) -> float:
     if cell.casefold() in MISSING:
         return np.nan
+    cell = cell if cell.isascii() else cell.translate(_FULL_WIDTH)
     plain = cell.replace(grouped[1], "") if (grouped := _GROUPED.fullmatch(cell)) else cell
     for text in (cell, plain) if "_" not in cell else ():  # Python would read 1_2 as twelve
         try:

@@ -5,6 +5,7 @@ import ctypes
 import mmap
 import os
 import pickle
+import sys
 import tempfile
 import weakref
 from collections.abc import Callable
@@ -20,11 +21,12 @@ PAGEMAP = "/proc/self/pagemap"
 
 
 def _new_file(folder: Path | None) -> tuple[int, str, Callable[[], None]]:
-    """Its descriptor, its path, and what removes it. On Linux it is in memory."""
-    if hasattr(os, "memfd_create"):
-        descriptor = os.memfd_create("tuner-payload")
+    """Its descriptor, its path, and what removes it. On Linux it has no name, so not even a kill leaves it behind."""
+    descriptor, path = (os.memfd_create("tuner"), "") if hasattr(os, "memfd_create") else tempfile.mkstemp(dir=folder)
+    if sys.platform == "linux":
+        if path:  # some builds of Python can't make a file in memory
+            os.unlink(path)
         return descriptor, f"/proc/{os.getpid()}/fd/{descriptor}", partial(os.close, descriptor)
-    descriptor, path = tempfile.mkstemp(dir=folder)
 
     def remove() -> None:
         os.close(descriptor)
@@ -40,7 +42,11 @@ _shared: weakref.WeakKeyDictionary[mmap.mmap, str] = weakref.WeakKeyDictionary()
 def shared_memory(size: int) -> mmap.mmap:
     """Memory that a payload refers to, instead of copying it. It must not be written to while a search runs."""
     descriptor, path, remove = _new_file(None)
-    os.ftruncate(descriptor, size)
+    try:  # or a full disk would show only as a crash, when the memory is written to
+        os.posix_fallocate(descriptor, 0, size) if hasattr(os, "posix_fallocate") else os.ftruncate(descriptor, size)
+    except OSError:
+        remove()
+        raise
     memory = mmap.mmap(descriptor, size)
     weakref.finalize(memory, remove)
     _shared[memory] = path
