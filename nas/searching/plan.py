@@ -37,6 +37,8 @@ _FINAL_EPOCHS = {"cnn": 200, "mlp": starting.EPOCHS["mlp"], "cuts": 30}  # at mo
 _TAUGHT_EPOCHS = 3  # times those, since a teacher keeps a network from overfitting
 _LEAST_EPOCHS, _LEAST_STEPS = 3, 20  # of a final training, and of a trial
 _PROXY_EPOCHS, _LEAST_PROXY = 12, 0.5  # trials are narrowed to afford these epochs, down to this share of a template
+# Trials at their final size rank as trainings this many times as long do, unlike narrowed ones.
+_SOUND_SHORTENING, _SAME_SIZE = 5.0, 1.25
 _MLP_MEMBERS = 5
 _SLACK = 1.5  # on the predicted bounds, for mutants that are not scaled to them
 _BINDING = 0.4  # of the latency limit; above it, the latency model is worth more timings
@@ -68,7 +70,7 @@ class Plan:
     share: float = 0.0  # of the time, for the search
     cost: float = math.inf  # the most seconds that a trial may take for one example
     pool: list[str] = dataclasses.field(default_factory=list)  # the anchor first
-    growth: float = 1.0  # from the anchor's trial to a usual training of its final network, in work
+    growth: float = 1.0  # from the anchor's trial to a usual training of its final network, in work that may change ranks
     epochs: int = 1  # of a trial
     rows: int = 0  # that it trains on
     report_every: int = 1  # epochs
@@ -103,6 +105,7 @@ class Plan:
         if kind == "cnn":
             wider = bounds.cost(plan.starts(request, plan.bounds(request, final))[0]) / cost
             longer = plan.usual_epochs(request) * len(request.data.train.y) / (epochs * rows)
+            longer /= _SOUND_SHORTENING if wider < _SAME_SIZE else 1.0
             plan = dataclasses.replace(plan, growth=wider * max(longer, 1.0))
         flip = probe_mirroring(request.data, _PROBE_SHARE * (seconds or 0)) if epochs > _MIRRORED_EPOCHS else None
         every = math.ceil(_REPORT_SECONDS / (cost * rows))
