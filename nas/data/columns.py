@@ -21,6 +21,7 @@ _MOST_GRADES = 30
 _FEW = 10  # values, which are categories however short the table is
 _DISTINCT = 0.95  # of an identifier's values; a few rows may be there twice
 _LONG_RUN, _LONG_ASCENT = 20, 100  # rows; a shorter column may count up, or never fall, by chance
+_EVEN = 0.99  # the correlation of an identifier with its row
 _TELLING = 0.01  # the chance that blanks with no bearing on the target get a feature
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[^\W\d_][a-z]*|#")
 _CODES = {"id", "uid", "uuid", "code", "key", "zip", "zipcode", "postcode", "sku", "phone"}
@@ -81,7 +82,9 @@ def _numbers_rows(numbers: np.ndarray, words: list[str]) -> bool:
     if _TIMES.intersection(words) or np.any(numbers[:_LONG_ASCENT] % 1) or np.any(np.floor(numbers) != numbers):
         return False
     if len(numbers) >= _LONG_ASCENT and (numbers[1:] > numbers[:-1]).all():
-        return True
+        evenness = np.corrcoef(numbers, np.arange(len(numbers)))[0, 1]  # a population or a sorted size curves
+        if evenness > _EVEN:
+            return True
     is_named = words[-1] in _CODES | _COUNTERS or words[0] == "id" or _JOINED_ID.fullmatch(words[-1])
     is_run = len(numbers) >= _LONG_RUN and _DISTINCT * float(np.ptp(numbers)) < len(numbers)
     enough = _DISTINCT * len(numbers)

@@ -70,7 +70,9 @@ class Plan:
     share: float = 0.0  # of the time, for the search
     cost: float = math.inf  # the most seconds that a trial may take for one example
     pool: list[str] = dataclasses.field(default_factory=list)  # the anchor first
-    growth: float = 1.0  # from the anchor's trial to a usual training of its final network, in work that may change ranks
+    growth: float = (
+        1.0  # from the anchor's trial to a usual training of its final network, in work that may change ranks
+    )
     epochs: int = 1  # of a trial
     rows: int = 0  # that it trains on
     report_every: int = 1  # epochs

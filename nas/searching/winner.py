@@ -13,6 +13,7 @@ from tuner.study import TrialResult
 LOSSES = "losses"  # in a trial's info: the mean loss on each part of the validation split
 # The chance that luck alone replaces the anchor: for one trial, and for all. A network that is as good costs little.
 _FALSE_WIN, _FALSE_WINS = 0.1, 0.25
+_FALSE_WINS_AT_SIZE = 0.5  # where trials are like the final training, a false winner is no worse than the anchor
 # Of the loss, for each doubling in work. Narrow, short trials favour networks that halve the image early, by 5% or so,
 # and those then end 2 points behind.
 _PROXY_ERROR = 0.03
@@ -62,6 +63,6 @@ def gain_over(anchor: TrialResult, ranked: list[TrialResult], growth: float = 1.
     doubt = _PROXY_ERROR * math.log2(max(growth, 1.0)) * float(np.mean(anchor.info[LOSSES]))
     gaps = [difference(anchor, trial) for trial in others if comparable([trial])]
     contenders = sum(gap > -2 * spread for gap, spread in gaps)  # the clearly worse could not have won by luck
-    chance = min(_FALSE_WINS / max(contenders, 1), _FALSE_WIN)
+    chance = min((_FALSE_WINS if doubt > error else _FALSE_WINS_AT_SIZE) / max(contenders, 1), _FALSE_WIN)
     needed = math.hypot(error, doubt) * float(stdtrit(len(anchor.info[LOSSES]) - 1, 1 - chance))
     return Gain(anchor.number, others[0].number, loss, error, needed)

@@ -40,7 +40,7 @@ class Resident:
         self._ramps: dict[int, np.ndarray] = {}
         if x.ndim == 4:
             count = max(_SAMPLE_VALUES // x[0].size, 200)
-            sample = as_input(torch.from_numpy(x[:count]))
+            sample = as_input(torch.tensor(x[:count]))
             self._measure("input", sample.permute(0, 2, 3, 1).flatten(0, 2).numpy())
         else:
             self._measure("input", x)

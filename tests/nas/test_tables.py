@@ -111,6 +111,7 @@ def test_an_unseen_category_is_reported(load):
         ("Patient", rng.permutation(N) + 5000, False),
         ("account", np.cumsum(rng.integers(1, 50, N)), False),
         ("hash", [f"{i:x}" for i in rng.integers(2**40, size=N)], False),
+        ("population", (3000 * 1.02 ** np.arange(N)).astype(int), True),
         ("year", np.arange(N) + 1900, True),
         ("income", rng.choice(10**6, N, replace=False), True),
         ("paid", rng.choice(10**6, N, replace=False), True),

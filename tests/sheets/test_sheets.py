@@ -74,6 +74,10 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(read, form, columns):
     assert_clean(read(SAVED[form], columns, as_written=False))
 
 
+def test_a_header_may_be_years(read):
+    assert read("country,2000,2005,2010,2015,2020\nOz,1,2,3,4,5\x1a").numbers("2020").tolist() == [5]
+
+
 def test_a_first_experiment_is_not_taken_for_units(read):
     assert len(read("kind,a,b\nx,failed,failed\ny,1,2\n")) == len(read("kind,a\nx,soon\ny,1\n")) == 2
 

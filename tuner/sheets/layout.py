@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice, takewhile, zip_longest
+from itertools import islice, pairwise, takewhile, zip_longest
 from typing import TYPE_CHECKING
 
 from .cells import FAILED, fold, unguard
@@ -37,7 +37,7 @@ class Lines:
     def after(self, count: int) -> memoryview:
         """Without the empty ones at the end."""
         end = len(self.data)
-        while self.data.endswith(b"\n", 0, end):
+        while self.data.endswith((b"\n", b"\x1a"), 0, end):  # DOS ended a file with the second
             end -= 1
         return memoryview(self.data)[sum(map(len, islice(io.BytesIO(self.data), count))) : end]
 
@@ -130,7 +130,8 @@ def numeric_columns(rows: list[Row], width: int) -> dict[int, list[str]]:
 
 
 def looks_like_data(names: Sequence[str]) -> bool:
-    """Mostly numbers, other than the 0, 1, 2 ... of columns that were never named."""
+    """Mostly numbers, other than the 0, 1, 2 ... of columns that were never named, or a row of years or wavelengths."""
     numbers = [name for name in names if is_number(name)]
-    counted = any(numbers == [str(i + first) for i in range(len(numbers))] for first in (0, 1))
-    return 2 * len(numbers) >= len(names) and not (counted and len(numbers) > 1)
+    steps = {int(b) - int(a) for a, b in pairwise(numbers)} if all(map(str.isdecimal, numbers)) else set()
+    counted = len(steps) == 1 and min(steps) > 0 and (len(numbers) > 4 or (steps == {1} and int(numbers[0]) < 2))
+    return 2 * len(numbers) >= len(names) and not counted
