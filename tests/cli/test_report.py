@@ -71,7 +71,7 @@ def test_the_page_draws_in_a_browser_and_text_stays_text(tmp_path, trials):
     flags += ["no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
     command = [CHROMIUM, *(f"--{flag}" for flag in flags), page.as_uri()]
     dom = BeautifulSoup(subprocess.run(command, capture_output=True, check=True, timeout=300).stdout, "html.parser")
-    assert len(dom.select(".plot")) == len(dom.select(".plot .plot-container")) == 7
+    assert len(dom.select(".plot")) == len(dom.select(".plot .plot-container")) == 8
     assert len(dom.select("tbody tr")) == min(trials, 200) and dom.select("tbody tr")[0]["class"] == ["best"]
     assert dom.title.text != "ran" and not dom.select("body img, .main-svg a")
     assert HOSTILE in dom.select_one("thead").text and HOSTILE in dom.select_one("main").text

@@ -5,13 +5,15 @@ from __future__ import annotations
 import argparse
 from collections.abc import Sequence
 
-from tuner.cli import export, report, run, show, suggest
+from tuner.cli import enqueue, export, report, run, show, suggest, watch
 from tuner.cli.common import run_command
 
 COMMANDS = {
     "run": (run, "tune a program in any language"),
     "show": (show, "summarise a store"),
-    "report": (report, "write a store's report as one HTML page"),
+    "watch": (watch, "follow a running search"),
+    "enqueue": (enqueue, "have a search try some values next"),
+    "report": (report, "write a store's report as one HTML page, or serve it live"),
     "export": (export, "write a store's trials as CSV or JSON"),
     "suggest": (suggest, "print the next experiments to do by hand"),
 }

@@ -7,9 +7,12 @@ import io
 import os
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tuner.errors import TunerError
+
+if TYPE_CHECKING:
+    from tuner.space import Space
 
 
 def run_command(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
@@ -49,6 +52,25 @@ def search_options(args: argparse.Namespace) -> dict[str, Any]:
     """Those of `add_search_arguments` that were given, under the names that `run` takes."""
     names = ("trials", "time", "timeout", "workers", "store", "seed", "method")
     return {name: value for name in names if (value := getattr(args, name)) is not None} | {"progress": not args.quiet}
+
+
+def assignment(text: str, space: Space, what: str) -> tuple[str, Any]:
+    from tuner.sheets import fold
+    from tuner.space import Choice, Int
+
+    name, equals, value = (part.strip() for part in text.partition("="))
+    if not equals or name not in space.dimensions:
+        raise ValueError(f"{what} takes NAME=VALUE, where NAME is one of {', '.join(space.names)}; not {text!r}")
+    dimension = space.dimensions[name]
+    if isinstance(dimension, Choice):
+        for spelling in (str, fold):
+            if len(found := [c for c in dimension.choices if spelling(str(c)) == spelling(value)]) == 1:
+                return name, found[0]
+    try:
+        number = float(value)
+    except ValueError:
+        raise ValueError(f"{what} {name}={value} is not a value of {dimension!r}") from None
+    return name, int(number) if isinstance(dimension, Int) and number.is_integer() else number
 
 
 def _workers(text: str) -> int | str | list[str]:

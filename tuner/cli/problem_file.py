@@ -113,20 +113,21 @@ def _made(kind: Callable[..., Any], entry: Mapping[str, Any]) -> Any:
 
 
 def _tables(written: Mapping[str, Any], key: str, make: Callable[[dict[str, Any]], Any]) -> dict[str, Any]:
-    section, made = written.get(key, {}), {}
+    section, made = written.get(key, {}), dict[str, Any]()
     if not isinstance(section, dict):
         raise ValueError(f"{key} must hold tables, such as [{key}.name]")
     for name, entry in section.items():
         if not isinstance(entry, dict):
             raise ValueError(f"{key}.{name} must be a table, [{key}.{name}], not {entry!r}")
+        if key == "space" and "type" not in entry and entry and all(isinstance(e, dict) for e in entry.values()):
+            made |= _tables({key: {f"{name}.{inner}": each for inner, each in entry.items()}}, key, make)
+            continue
         with _within(f"[{key}.{name}]"):
             made[name] = make(entry)
     return made
 
 
 def _kind(entry: Mapping[str, Any], kinds: Mapping[str, Any]) -> Any:
-    if "type" not in entry and entry and all(isinstance(value, dict) for value in entry.values()):
-        raise ValueError('tables can\'t be nested; put the whole name in quotes, as in [space."optimizer.lr"]')
     if not isinstance(kind := entry.get("type"), str) or kind not in kinds:
         raise ValueError(f"type must be one of {', '.join(kinds)}" + (f", not {kind!r}" if "type" in entry else ""))
     return kinds[kind]

@@ -7,8 +7,10 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tuner.cli.common import assignment
+
 if TYPE_CHECKING:
-    from tuner.space import Dimension, Space
+    from tuner.space import Dimension
 
 MAX_SUGGESTIONS = 2_000  # more than the largest well plate holds
 DIGITS = 5  # significant digits in a printed value: more than anyone can set by hand
@@ -42,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
     study = Study(**options)
     problem, space = study.problem, study.problem.domain
     assert isinstance(space, Space)
-    fixed = dict(_fixed(text, space) for text in args.fixed)
+    fixed = dict(assignment(text, space, "--fixed") for text in args.fixed)
     exists = Path(args.results).exists()
     pending = study.add_table(args.results, cost=args.cost, strict=not args.allow_outside) if exists else []
     finished, known = len(study.history.finished), len(study.history.settings)
@@ -78,25 +80,6 @@ def _layout_of(path: str | None, names: list[str], metrics: list[str]) -> list[t
         layout = [(heading, placed.get(position, "")) for position, heading in enumerate(table.header)]
         lacking = [name for name in lacking if name not in table]
     return layout + [(name, name) for name in lacking]
-
-
-def _fixed(text: str, space: Space) -> tuple[str, Any]:
-    from tuner.sheets import fold
-    from tuner.space import Choice, Int
-
-    name, equals, value = (part.strip() for part in text.partition("="))
-    if not equals or name not in space.dimensions:
-        raise ValueError(f"--fixed takes NAME=VALUE, where NAME is one of {', '.join(space.names)}; not {text!r}")
-    dimension = space.dimensions[name]
-    if isinstance(dimension, Choice):
-        for spelling in (str, fold):
-            if len(found := [c for c in dimension.choices if spelling(str(c)) == spelling(value)]) == 1:
-                return name, found[0]
-    try:
-        number = float(value)
-    except ValueError:
-        raise ValueError(f"--fixed {name}={value} is not a value of {dimension!r}") from None
-    return name, int(number) if isinstance(dimension, Int) and number.is_integer() else number
 
 
 def _rounded(value: Any, dimension: Dimension) -> Any:

@@ -11,6 +11,9 @@ from tuner.space.problem import Levels
 Metrics = dict[str, Any]
 
 
+STOPPED_ITSELF = "The function stopped its own trial"  # as a job's error
+
+
 @dataclass(eq=False, slots=True)
 class Evaluation:
     """One job: a task done on a trial, from step `start` towards the fidelity `target`."""
@@ -30,6 +33,11 @@ class Evaluation:
     ended: float | None = None
     info: dict[str, Any] = field(default_factory=dict)
     version: int = 0  # of the code and data that it ran on
+
+    @property
+    def stopped_itself(self) -> bool:
+        """The models take that for a failure, and the user doesn't."""
+        return self.error == STOPPED_ITSELF
 
     @property
     def step(self) -> int:

@@ -97,12 +97,28 @@ class Method:
         if trains and (job := scheduler.repeat(context)):
             return job
         if context.may_start and screening.has_room(context):
-            if context.may_wait and context.task == context.problem.main and context.problem.side_tasks:
-                return None  # new trials start on the measuring resource
+            if not self.may_propose(context):
+                return None
             params = self._new_trial(context)
             if params is not None and (not context.may_wait or scheduler.has_time_for(context, params)):
                 return self._assign(context, params, screening.next_task(context, params))
         return scheduler.promote(context, True) if promotes and context.may_start else None
+
+    def may_propose(self, context: Context) -> bool:
+        """Whether a trial may begin on this resource now. A caller who can wait starts them on the measuring one."""
+        problem = context.problem
+        return context.may_start and not (context.may_wait and context.task == problem.main and problem.side_tasks)
+
+    def suggest_fixed(self, context: Context) -> Suggestion | None:
+        """A trial with the values of `context.fixed`; None if there is none left to train in full."""
+        history, params = context.history, dict(context.fixed)
+        if context.problem.domain.objection(params):  # some are left to choose
+            context.informed = self.is_informed(context)
+            if not (params := self._new_trial(context) or {}):
+                return None
+        elif not (context.admit(params) or getattr(history.find(params), "index", None) in history.paused):
+            return None
+        return self._assign(context, params, screening.next_task(context, params))
 
     def keep_going(self, context: Context, job: Evaluation) -> bool:
         has_results = len(context.history.finished) >= self.design_size(context.problem)

@@ -9,7 +9,7 @@ import plotly.graph_objects as go
 
 from tuner.history import State
 from tuner.methods import Auto
-from tuner.report.figures import COLOURS, axis, figure, label
+from tuner.report.figures import COLOURS, axis, figure, label, log_scale
 from tuner.report.plots import NothingToPlot, first_metric
 from tuner.space import Array, Choice, Space
 from tuner.study import Result
@@ -87,8 +87,9 @@ def plot_effects(result: Result, metric: str | None = None) -> go.Figure:
         trace |= {"yaxis": f"y{place}", "marker": {"color": COLOURS["complete"], "size": 10}}  # type: ignore[dict-item]
         x = [label(value) for value in values] if is_choice else values
         traces.append({**trace, "x": x, "y": (sign * model.warp.inverse(np.array(means))).tolist()})
-        kind = "category" if is_choice else "log" if getattr(dimension, "log", False) else "linear"
-        layout[f"xaxis{place}"] = axis(name) | {"type": kind, "nticks": 5}
+        scale = {"type": "category" if is_choice else "linear", "nticks": 5}
+        is_log = getattr(dimension, "log", False)
+        layout[f"xaxis{place}"] = axis(name) | (log_scale(min(values), max(values)) if is_log else scale)
         layout[f"yaxis{place}"] = (axis(metric) if place % COLUMNS == 1 else {}) | {"matches": "y"}
     rows = -(-len(names) // COLUMNS)
     panels = {"rows": rows, "columns": min(COLUMNS, len(names)), "pattern": "independent", "ygap": 0.4}

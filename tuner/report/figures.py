@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ import plotly.graph_objects as go
 from tuner.space.dimensions import is_number
 
 MAX_MARKS = 2_000  # of one kind in one plot: more are slow to draw and add nothing to see
+MAX_TICKS = 6
 COLOURS = {
     "complete": "#1f6fb2",
     "stopped": "#9aa5b1",
@@ -39,9 +41,18 @@ def axis(title: object, values: Sequence[Any] = ()) -> dict[str, Any]:
     """Logarithmic for positive values that span a wide range."""
     numbers = np.array([value for value in values if is_number(value)], float)
     wide = len(numbers) > 1 and numbers.min() > 0 and numbers.max() > 20 * numbers.min()
-    return {"title": {"text": label(title)}, **({"type": "log", "dtick": "D2"} if wide else {})} | (
-        {"dtick": None} if wide and numbers.max() > 1e3 * numbers.min() else {}
-    )
+    return {"title": {"text": label(title)}} | (log_scale(numbers.min(), numbers.max()) if wide else {})
+
+
+def log_scale(low: float, high: float) -> dict[str, Any]:
+    """With few, round ticks: Plotly would label every digit of every decade."""
+    decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+    for digits in (range(1, 10), (1, 2, 5), (1, 3), (1,)):
+        ticks = [tick for power in decades for digit in digits if low <= (tick := float(f"{digit}e{power}")) <= high]
+        if len(ticks) <= MAX_TICKS:
+            break
+    shown = thinned(ticks, MAX_TICKS) if len(ticks) > 1 else [low, high]
+    return {"type": "log", "tickvals": shown, "ticktext": [f"{tick:.6g}" for tick in shown]}
 
 
 def marks(kind: str, x: Sequence[Any], y: Sequence[Any], notes: Sequence[str], **more: Any) -> dict[str, Any]:

@@ -87,12 +87,15 @@ def plot_curves(result: Result, metric: str | None = None) -> go.Figure:
         if path := [(step, metrics[metric]) for step, metrics in trial.curve if is_number(metrics.get(metric))]:
             kind = "best" if trial is result.best else _kind(trial)
             paths[kind].append((trial.number, [*thinned(path[:-1], MAX_CURVE_POINTS), path[-1]]))
+    for job in result.running:
+        if path := [(step, metrics[metric]) for step, metrics in job.curve if is_number(metrics.get(metric))]:
+            paths["running"].append((job.setting, [*thinned(path[:-1], MAX_CURVE_POINTS), path[-1]]))
     if not paths:
         raise NothingToPlot(f"no trial has reported {metric} along a resumable axis")
     traces = []
     for kind, runs in sorted(paths.items(), reverse=True):
         x, y = zip(*(path[-1] for _, path in runs))
-        traces.append(lines(kind, [path for _, path in runs], 2.5 if kind == "best" else 1, legendgroup=kind))
+        traces.append(lines(kind, [path for _, path in runs], 2.5 if kind in ("best", "running") else 1, legendgroup=kind))
         traces.append(marks(kind, x, y, [f"trial {n}" for n, _ in runs], legendgroup=kind, showlegend=False))
     return figure(traces, xaxis=axis(result.problem.resumable), yaxis=axis(metric, _all(traces, "y")))
 
@@ -151,7 +154,15 @@ def plot_timeline(result: Result) -> go.Figure:
     origin, groups = min(e.began for e in jobs), defaultdict(list)
     for e in jobs:
         complete = e.levels == result.problem.top
-        kind = "failed" if e.error else "rejected" if e.task != result.problem.main else None
+        kind = (
+            "stopped"
+            if e.stopped_itself
+            else "failed"
+            if e.error
+            else "rejected"
+            if e.task != result.problem.main
+            else None
+        )
         groups[kind or ("complete" if complete else "stopped")].append(e)
     traces = [
         {
@@ -161,7 +172,7 @@ def plot_timeline(result: Result) -> go.Figure:
             "base": [round(e.began - origin, 5) for e in group],
             "x": [round((e.ended or e.began) - e.began, 5) for e in group],
             "y": [label(e.info["worker"]) for e in group],
-            "hovertext": [f"job {e.number}, trial {e.setting}" for e in group],
+            "hovertext": [f"trial {e.setting}" for e in group],
             "marker": {"color": COLOURS[kind], "line": {"width": 0.5 * (len(jobs) < 500), "color": "white"}},
         }
         for kind, group in groups.items()

@@ -2,13 +2,16 @@
 
 import functools
 import inspect
+import reprlib
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+from tuner.errors import StoreError
 from tuner.runner.arguments import TRIAL, Arguments
+from tuner.runner.capture.serializer import Functions
 from tuner.runner.clock import Duration
 from tuner.runner.driver.loop import Callback, Driver
 from tuner.runner.driver.opening import new_store, open_study
@@ -16,7 +19,10 @@ from tuner.runner.trial import Trial
 from tuner.runner.workers.pools import WorkersArgument
 from tuner.space import Dimension, Domain, Fidelity, Limit, Problem, Space
 from tuner.space.problem import Names
+from tuner.space.space import flattened
 from tuner.study import Result, Study
+from tuner.study.queue import checked
+from tuner.study.resume import ARGS_NOTE, SCORE_NOTE
 
 
 def tune[**P, R](
@@ -26,6 +32,7 @@ def tune[**P, R](
     maximize: Names = None,
     fidelity: Mapping[str, Fidelity] | None = None,
     constraints: Mapping[str, Limit] | None = None,
+    score: str = "last",
     **study_options: Any,
 ) -> "Callable[[Callable[P, R]], Tuned[P, R]]":
     """Make a function tunable: `@tune(space={"lr": Float(1e-4, 1, log=True)}, minimize="loss")`, then `.run(...)`.
@@ -34,10 +41,11 @@ def tune[**P, R](
     a mapping of metrics, or one number, or nothing if its last report had them all.
 
     Args:
-        space: A dimension for each parameter, or a `Domain`.
+        space: A dimension for each parameter, perhaps in nested dicts, or a `Domain`.
         minimize, maximize: The name of an objective, or several.
         fidelity: A `Fidelity` for each axis along which training can be made cheaper, such as epochs or rows.
         constraints: A limit, such as `AtMost(5)`, for each constrained metric.
+        score: "best" judges a run by its best step, and keeps that step's checkpoint.
         **study_options: Further arguments of `Study`, such as `where`, `repeats` and `related`.
     """
     if callable(space):
@@ -50,7 +58,11 @@ def tune[**P, R](
         "constraints": constraints,
     }
     problem = Problem(space if isinstance(space, Domain) else Space(space), **goals)
-    return lambda function: Tuned(function, problem, {"space": space, **goals, **study_options})
+    if score not in ("last", "best"):
+        raise ValueError(f'score must be "last" or "best", not {score!r}')
+    if score == "best" and not (problem.resumable and len(problem.objectives) == 1):
+        raise ValueError('score="best" needs one objective, and a Fidelity(..., resumable=True) axis to count steps on')
+    return lambda function: Tuned(function, problem, {"space": space, **goals, **study_options}, score)
 
 
 def _check_keywords(label: str, function: Callable[..., Any], given: Iterable[str]) -> None:
@@ -64,9 +76,12 @@ def _check_keywords(label: str, function: Callable[..., Any], given: Iterable[st
 class Tuned[**P, R]:
     """The decorated function. Calling it runs it once, here, with no search."""
 
-    def __init__(self, function: Callable[P, R], problem: Problem, study_options: dict[str, Any]) -> None:
+    def __init__(
+        self, function: Callable[P, R], problem: Problem, study_options: dict[str, Any], score: str = "last"
+    ) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function, self._problem, self._study_options = function, problem, study_options
+        self._score = score
         self._measures: dict[tuple[str, ...], tuple[Callable[..., Any], bool]] = {}
         dimensions = problem.domain.dimensions
         self._conditional = [name for name, dimension in dimensions.items() if dimension.when]
@@ -128,6 +143,9 @@ class Tuned[**P, R]:
         *,
         trials: int | None = None,
         time: Duration = None,
+        args: Mapping[str, Any] | None = None,
+        enqueue: Iterable[Mapping[str, Any]] | Mapping[str, Any] = (),
+        patience: int | None = None,
         workers: WorkersArgument = None,
         timeout: Duration = None,
         store: str | Path | None = None,
@@ -142,6 +160,9 @@ class Tuned[**P, R]:
         Args:
             trials: How many trials to train, in total on this store.
             time: Wall time in total on this store: seconds, a `timedelta`, or text such as "20m" or "1h30m".
+            args: Fixed arguments, for each function that takes them. They are stored, and shown in the result.
+            enqueue: Values of some or all parameters, to be tried first and trained in full, once on this store.
+            patience: End after this many trials with no new best.
             workers: A number of CPU workers, "gpus", a list of devices, a Dask `Workers`, or one of these for each
                 task. By default one, on the first GPU if there is one.
             timeout: The time limit for one job.
@@ -157,7 +178,8 @@ class Tuned[**P, R]:
         """
         _check_keywords("run", self.run, study_options)
         domain = self._problem.domain
-        if trials is None and time is None and not callbacks and getattr(domain, "size", None) in (None, float("inf")):
+        ends = trials is not None or time is not None or patience is not None or callbacks
+        if not ends and getattr(domain, "size", None) in (None, float("inf")):
             raise ValueError('say when to stop, with trials= or time=, as in run(time="20m")')
         measured = {name for names in self._measures for name in names}
         tasks = {"train": [name for name in self._problem.metrics if name not in measured]}
@@ -166,14 +188,18 @@ class Tuned[**P, R]:
         for names, (function, is_alone) in self._measures.items():
             task = "measure" if len(self._measures) == 1 else f"measure {names[0]}"
             tasks[task], functions[task] = list(names), function
-            depends[task] = list(filter(Arguments(function).takes, domain.names))
+            taken = Arguments(function)
+            depends[task] = [name for name in domain.names if taken.path(name, taken.config(self._offered))]
             alone += [task] * is_alone
+        functions = self._given(functions, args := dict(args or {}))
+        enqueue = [checked(domain, each) for each in ([enqueue] if isinstance(enqueue, Mapping) else enqueue)]
         driver = Driver(
             functions,
             trials=trials,
             time=time,
             workers=workers,
             timeout=timeout,
+            patience=patience,
             synchronous=synchronous,
             progress=progress,
             callbacks=callbacks,
@@ -184,4 +210,31 @@ class Tuned[**P, R]:
             print(f"The search is stored in {folder}", file=sys.stderr)
         options = self._study_options | study_options | {"tasks": tasks, "depends": depends}
         with open_study(folder, functions, allow_code_change, **options) as study:
+            if study.stored_jobs and (stored := study.notes.get(SCORE_NOTE, "last")) != self._score:
+                raise StoreError(f"can't resume: {folder} holds results with score={stored!r}. Use a new store")
+            study.note(SCORE_NOTE, self._score)
+            study.note(ARGS_NOTE, {name: _shown(value) for name, value in args.items()})
+            for params in enqueue:
+                study.enqueue(params, once=True)
             return driver.run(study)
+
+    def _given(self, functions: Functions, args: Mapping[str, Any]) -> dict[str, Callable[..., Any]]:
+        takers = {task: Arguments(function) for task, function in functions.items()}
+        for name in flattened(args, leaves=self._offered).keys() & self._offered:
+            raise ValueError(f"args names {name!r}, which the search chooses; take it out of one of them")
+        for name in args:
+            if not any(each.path(name, each.config([*self._offered, *args])) for each in takers.values()):
+                self._arguments.check([*self._offered, *args], needed=[name])
+        bound = {task: each.given(args, self._offered) for task, each in takers.items()}
+        for each in bound.values():
+            each.check_supplied(self._offered)
+        return {task: each.function for task, each in bound.items()}
+
+
+def _shown(value: Any) -> Any:
+    """An argument for the store, which may be a whole data set."""
+    return (
+        value
+        if isinstance(value, int | float | None) or (isinstance(value, str) and len(value) < 1000)
+        else reprlib.repr(value)
+    )

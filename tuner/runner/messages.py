@@ -14,7 +14,7 @@ LoopState = dict[str, Any]  # what `Continuation` needs to take a loop up again,
 class JobSpec:
     """One job for a worker."""
 
-    number: int
+    number: int  # of its trial
     task: str
     params: bytes  # pickled by `Serializer`, as choices may be any objects
     fidelity: dict[str, Any]
@@ -32,6 +32,8 @@ class JobSpec:
     seed: int = 0
     repeat: int = 0
     has_completed: bool = True  # whether any training has reached its end
+    judged_by: tuple[str, int] | None = None  # the objective and its sign, if a run's best step counts
+    best: Metrics = field(default_factory=dict)  # its report at `start`
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,7 @@ class Ended:
     error: str | None = None
     misused: bool = False  # the error is a `UsageError`
     complete: bool = False  # the function returned by itself
+    stopped_itself: bool = False
     checkpoint: Checkpoint | None = None
     continues: bool = False  # the function can take up a paused trial
     obstacle: str | None = None  # why it can't, though it saves checkpoints

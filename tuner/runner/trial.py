@@ -4,7 +4,7 @@ import math
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from tuner.errors import UsageError
 from tuner.runner.checkpoints.continuation import USE_STEPS, Variables, callers, site_of
@@ -14,7 +14,7 @@ from tuner.runner.messages import Channel, Checkpoint, JobSpec, Metrics, Reporte
 
 
 class StopTrial(BaseException):
-    """Raised by `trial.report` to end a job. It is not an `Exception`, so `except Exception` lets it through."""
+    """Ends a job, from `trial.report` or `trial.stop`. `except Exception` lets it through."""
 
 
 def unwrapped(value: Any) -> Any:
@@ -35,7 +35,7 @@ class Trial:
         params: The trial's parameters.
         fidelity: This job's level on each axis; on a resumable one, the top.
         device: "cpu", "cuda:0" or "mps".
-        number: The job's number, which also names its log.
+        number: The trial's, as results show it. It stays the same across a pause.
         seed: The same for every job of a trial, and different for each trial and each repeat.
         stopped: Whether the tuner has ended this job early.
         step: The last step that `steps` gave.
@@ -110,6 +110,10 @@ class Trial:
 
     def _end_step(self) -> None:
         pass
+
+    def stop(self) -> NoReturn:
+        """End the trial as stopped, not failed. It is never taken up again, and the search steers away from it."""
+        raise StopTrial
 
     def begin_loop(self, variables: Variables) -> None:
         """For a framework's callback: its loop begins now, and has this state besides what the framework restores."""
@@ -233,10 +237,11 @@ class WorkerTrial(Trial):
         """Whether to go on."""
         previous, self._reported = self._reported, step
         self.saver.reach(step)
-        wanted = [value for name, value in self.metrics.items() if name in self._spec.metrics]
+        metrics = self._judged(step)
+        wanted = [value for name, value in metrics.items() if name in self._spec.metrics]
         is_flawed = any(not isinstance(value, int | float) or not math.isfinite(value) for value in wanted)
         waits = is_flawed or (may_stop and any(previous < check <= step for check in self._spec.checks))
-        self._channel.send(Reported(step, self.metrics, waits))
+        self._channel.send(Reported(step, metrics, waits))
         if waits and not self._channel.receive():
             self.stopped = True
             self.saver.note_loop()
@@ -244,10 +249,13 @@ class WorkerTrial(Trial):
             self._channel.send(Saved(checkpoint))
         return not self.stopped
 
+    def _judged(self, step: int) -> Metrics:
+        return self.saver.best.see(step, self.metrics) if self.saver.best else self.metrics
+
     def close(self) -> None:
         """The function is over, however it ended."""
         if self.step and self._step_has_report and self._reported < self.step:  # it left the loop in mid-pass
-            self._channel.send(Reported(self.step, self.metrics, waits=False))
+            self._channel.send(Reported(self.step, self._judged(self.step), waits=False))
         self.may_end_early |= bool(self.continuation.loop and self.continuation.loop.has_exit)
         self.continuation.close()
 
@@ -255,4 +263,4 @@ class WorkerTrial(Trial):
         if self._at_stop:
             return self._at_stop[0]
         self.saver.check_weights()
-        return self.saver.save_last()
+        return self.saver.save_last(complete=not self.stopped)

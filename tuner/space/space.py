@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -27,7 +27,7 @@ class Space(Domain):
     dimensions: dict[str, Dimension]
 
     def __init__(self, dimensions: Mapping[str, Dimension], where: Callable[[Params], bool] | None = None) -> None:
-        _check(dimensions)
+        _check(dimensions := flattened(dimensions) if isinstance(dimensions, Mapping) else dimensions)
         self.dimensions, self.where = dict(dimensions), where
         self.names, self.width = tuple(dimensions), len(dimensions)
         dims = list(self.dimensions.values())
@@ -274,15 +274,25 @@ class Space(Domain):
         return cls({name: dimension_from(entry) for name, entry in description["dimensions"].items()})
 
 
+def flattened(nested: Mapping[str, Any], leaves: Collection[str] = (), prefix: str = "") -> dict[str, Any]:
+    """{"opt": {"lr": x}} as {"opt.lr": x}. The value of one of `leaves` may itself be a dict."""
+    flat: dict[str, Any] = {}
+    for key, value in nested.items():
+        name = f"{prefix}{key}" if prefix else key
+        is_branch = isinstance(value, Mapping) and value and name not in leaves
+        inner = flattened(value, leaves, f"{name}.") if is_branch else {name: value}
+        for twice in flat.keys() & inner.keys():
+            raise ValueError(f"{twice!r} is given twice")
+        flat |= inner
+    return flat
+
+
 def _check(dimensions: Mapping[str, Dimension]) -> None:
     if not isinstance(dimensions, Mapping):
         raise TypeError(f"a space maps names to Float, Int or Choice, not {dimensions!r}")
     if not 0 < len(dimensions) <= MAX_PARAMETERS:
         raise ValueError(f"a space needs 1 to {MAX_PARAMETERS:,} parameters, not {len(dimensions):,}")
     for name, dimension in dimensions.items():
-        if isinstance(dimension, Mapping):
-            dotted = f"{name}.{next(iter(dimension), 'x')}"
-            raise TypeError(f"space[{name!r}] is a dict, but spaces are flat; use dotted names, such as {dotted!r}")
         if not isinstance(name, str) or not isinstance(dimension, Dimension):
             raise TypeError(f"space[{name!r}] must be a tuner.Float, tuner.Int or tuner.Choice, not {dimension!r}")
     for name, dimension in dimensions.items():

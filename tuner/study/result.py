@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tuner.errors import StoreError, TunerError
-from tuner.history import History
+from tuner.history import Evaluation, History
 from tuner.space import Problem, Space
 from tuner.space.recorded import RecordedDomain
 from tuner.study import store
-from tuner.study.resume import replay
-from tuner.study.summary import explain_no_best, summarise
+from tuner.study.resume import ARGS_NOTE, replay
+from tuner.study.summary import escaped, explain_no_best, listed, summarise
 from tuner.study.trial_result import TrialResult
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ class Result:
         pareto: With several objectives, every such trial that no other beats. `best` is the best on the first.
         trials: Each one that reached training.
         rejected: Those that a measuring task ruled out.
+        args: The fixed arguments of the latest run. Those that are not numbers or text are given as a short `repr`.
         cost: Of all jobs.
         store: The folder, if there is one.
     """
@@ -36,7 +37,8 @@ class Result:
     def __init__(self, history: History, folder: Path | None = None, notes: Mapping[str, Any] | None = None) -> None:
         self.history, self.problem = history, history.problem
         self.store, self.notes = folder, dict(notes or {})
-        self.cost = history.spent
+        self.cost, self.args = history.spent, self.notes.get(ARGS_NOTE, {})
+        self.unfinished = list(history.running.values())
         self.trials: list[TrialResult] = []
         self.rejected: list[TrialResult] = []
         self.pareto = TrialResult.of_leaders(history.pareto_set().tolist(), history)
@@ -47,6 +49,11 @@ class Result:
             elif history.is_rejected(setting):
                 self.rejected.append(TrialResult.of(setting, history))
         self.best = self.pareto[0] if self.pareto else None
+
+    @property
+    def running(self) -> list[Evaluation]:
+        """The unfinished jobs, unless the search that had them is over."""
+        return self.unfinished if self.unfinished and (self.store is None or store.is_in_use(self.store)) else []
 
     @cached_property
     def why_no_best(self) -> str | None:
@@ -96,8 +103,8 @@ class Result:
 
     def summary(self) -> str:
         """A few lines on the best trial, and on what might be changed next."""
-        is_live = bool(self.history.running) and (self.store is None or store.is_in_use(self.store))
-        return summarise(self.history, self.trials + self.rejected, self.pareto, is_live)
+        fixed = escaped(f"\nFixed arguments: {listed(self.args)}") if self.args else ""
+        return summarise(self.history, self.trials + self.rejected, self.pareto, self.running) + fixed
 
     def __repr__(self) -> str:
         return self.summary() + (f"\nStore: {self.store}" if self.store else "")
@@ -113,7 +120,10 @@ def load(folder: str | os.PathLike[str]) -> Result:
     Args:
         folder: Its store, which the search may still be writing to.
     """
-    contents = store.read(folder)
+    return result_of(folder, store.read(folder))
+
+
+def result_of(folder: str | os.PathLike[str], contents: store.Contents) -> Result:
     if "problem" not in contents.notes:
         raise StoreError(f"{folder} holds no study yet")
     described = contents.notes["problem"]

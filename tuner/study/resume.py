@@ -11,6 +11,7 @@ from tuner.space import Problem
 from tuner.study.store import Contents
 
 OUTDATED_NOTE = "outdated"  # the jobs whose code or data has changed since
+ARGS_NOTE, SCORE_NOTE = "args", "score"  # as they were given to the decorator
 VERSION_NOTE = "version"  # the code version that new jobs get
 
 
@@ -47,17 +48,8 @@ def replay(contents: Contents, problem: Problem, outside: Container[int] = (), r
     `repeats` is the study's option.
     """
     history = History(problem, int(repeats or 1), counts_repeats=repeats is not None)
+    add_finished(history, contents, outside)
     outdated = set(contents.notes.get(OUTDATED_NOTE, ()))
-    for stored in contents.settings:
-        setting = history.add_setting(problem.domain.restore(stored))
-        setting.inside &= setting.index not in outside
-    with history.in_bulk():
-        for evaluation in contents.finished:
-            if evaluation.number in outdated:
-                history.add_outdated(evaluation)
-            else:
-                history.open(evaluation)
-                history.close(evaluation)
     for evaluation in contents.unfinished:
         # An interrupted job that the space or a limit now rules out is dropped, not run again.
         setting = history.settings[evaluation.setting]
@@ -67,3 +59,17 @@ def replay(contents: Contents, problem: Problem, outside: Container[int] = (), r
         elif setting.inside and evaluation.task in problem.tasks and not ruled_out:
             history.open(evaluation)
     return history
+
+
+def add_finished(history: History, contents: Contents, outside: Container[int] = ()) -> None:
+    outdated = set(contents.notes.get(OUTDATED_NOTE, ()))
+    for stored in contents.settings:
+        setting = history.add_setting(history.problem.domain.restore(stored))
+        setting.inside &= setting.index not in outside
+    with history.in_bulk():
+        for evaluation in contents.finished:
+            if evaluation.number in outdated:
+                history.add_outdated(evaluation)
+            else:
+                history.open(evaluation)
+                history.close(evaluation)

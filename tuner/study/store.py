@@ -63,14 +63,14 @@ class Contents:
     unfinished: list[Evaluation] = field(default_factory=list)
 
 
-def read(folder: str | os.PathLike[str]) -> Contents:
-    """A snapshot, safe to take while a search is writing."""
+def read(folder: str | os.PathLike[str], settings: int = 0, finished: int = 0) -> Contents:
+    """A snapshot, safe to take while a search is writing. It leaves out that many first trials and finished jobs."""
     path = Path(folder).expanduser().resolve() / DATABASE
     if not path.is_file():
         raise StoreError(f"{folder} is not a store: it has no {DATABASE}")
     # Not opened read-only, since after a crash the first reader has to roll the last write back.
     with _explained(path), closing(sqlite3.connect(path, timeout=BUSY_SECONDS)) as database:
-        return _contents(database) if _is_ours(database, path) else Contents()
+        return _contents(database, settings, finished) if _is_ours(database, path) else Contents()
 
 
 class Store:
@@ -154,7 +154,9 @@ class Store:
         self._release()
 
 
-def is_in_use(folder: Path) -> bool:
+def is_in_use(folder: Path | None) -> bool:
+    if folder is None or not (folder / LOCK).exists():
+        return False
     try:
         _locked(folder, wait=0).release()
     except StoreError:
@@ -208,13 +210,14 @@ def _is_ours(database: sqlite3.Connection, path: Path) -> bool:
     return bool(tables)
 
 
-def _contents(database: sqlite3.Connection) -> Contents:
+def _contents(database: sqlite3.Connection, known: int = 0, finished: int = 0) -> Contents:
     # Rows are fetched in one transaction and parsed after it, to hold the lock as briefly as possible.
     database.execute("BEGIN")
     notes = database.execute("SELECT key, value FROM notes").fetchall()
-    settings = database.execute("SELECT params FROM settings ORDER BY id").fetchall()
-    evaluations = database.execute("SELECT * FROM evaluations").fetchall()
-    reports = database.execute("SELECT * FROM reports ORDER BY number, step").fetchall()
+    settings = database.execute("SELECT params FROM settings WHERE id >= ? ORDER BY id", (known,)).fetchall()
+    new = "FROM evaluations WHERE coalesce(finish_order, :finished) >= :finished"
+    queries = f"SELECT * {new}", f"SELECT * FROM reports WHERE number IN (SELECT number {new}) ORDER BY number, step"
+    evaluations, reports = (database.execute(query, {"finished": finished}).fetchall() for query in queries)
     database.rollback()
 
     curves = defaultdict(list)

@@ -29,6 +29,7 @@ from tuner.space.problem import Levels, Names
 from tuner.study.job import Job, run_name
 from tuner.study.ledger import Ledger
 from tuner.study.outcome import Outcome, by_task, checked_cost, flaw, plain_metrics, require, told
+from tuner.study.queue import Queue, checked
 from tuner.study.related import Related, hints_from
 from tuner.study.result import Result
 from tuner.study.resume import OUTDATED_NOTE
@@ -118,7 +119,7 @@ class Study:
         self._retain()
         self.note("seed", self._seed)
         self._interrupted = dict(self.history.running)
-        self._reruns = Reruns(self.history)
+        self._reruns, self._queue = Reruns(self.history), Queue(self._ledger)
         self.thinking = Thinking(self.method, self.history)
         self._lock = threading.RLock()
 
@@ -211,8 +212,12 @@ class Study:
                     evaluation.began, evaluation.start = time.time(), evaluation.start if context.pause else 0
                     return Job.of(evaluation, self.history)
             with self.thinking.timed():
-                suggestion = self._reruns.suggest(context) or self.method.suggest(context)
-            return None if suggestion is None else self._open(*suggestion, self._start_of(suggestion, context))
+                suggestion = self._queue.suggest(context, self.method)
+                suggestion = suggestion or self._reruns.suggest(context) or self.method.suggest(context)
+            if suggestion is None:
+                return None
+            suggestion = self._queue.in_full(suggestion, context)
+            return self._open(*suggestion, self._start_of(suggestion, context))
 
     def _context(self, state: State, may_refit: bool = True, **situation: Any) -> Context:
         """A query gets a copy of the state, and a cache of its own if it may refit, so that it changes nothing."""
@@ -222,13 +227,7 @@ class Study:
         return Context(models, self._rungs(models.first_step), **usual | self._options | situation)
 
     def _checked(self, fixed: Mapping[str, Any] | None) -> Params:
-        domain = self.problem.domain
-        for name, value in (fixed or {}).items():
-            if name not in domain.names:
-                raise ValueError(f"fixed= names {name!r}, which is not in the space")
-            if name in domain.dimensions and not domain.dimensions[name].holds(value):
-                raise ValueError(f"fixed {name}={value!r} is outside {domain.dimensions[name]!r}")
-        return dict(fixed or {})
+        return checked(self.problem.domain, fixed or {}, "fixed")
 
     def _start_of(self, suggestion: Suggestion, context: Context) -> int:
         """The step of the checkpoint that a job can go on from, or 0."""
@@ -269,6 +268,21 @@ class Study:
         levels = plain_metrics({**problem.top, **(fidelity or {})}, ()) if task == problem.main else {}
         with self._lock:
             return self._open(problem.domain.restore(problem.domain.dump(params)), task, levels)
+
+    def enqueue(self, params: Mapping[str, Any], *, once: bool = False) -> None:
+        """Have this tried next, and trained in full. The method chooses the parameters that are left out.
+
+        Args:
+            params: Values of some or all parameters. A whole configuration that has been tried is not tried again.
+            once: Do nothing if these values have been enqueued on this store before.
+        """
+        with self._lock:
+            self._queue.add(params, once)
+
+    @property
+    def enqueued(self) -> int:
+        """How many are still waiting."""
+        return len(self._queue.waiting)
 
     def repeat(self, setting: int, task: str) -> Job:
         """Do a task again on the trial of this number."""
@@ -346,7 +360,7 @@ class Study:
                 return step < problem.axes[axis].low
             earlier = self.history.highest(self.history.settings[evaluation.setting])
             same_run = earlier and problem.plain(earlier.levels) == problem.plain(evaluation.target)
-            if not at_rung or self._reruns.goes_on(evaluation):
+            if not at_rung or self._reruns.goes_on(evaluation) or evaluation.setting in self._queue.trials:
                 return True
             if earlier and same_run and step <= earlier.levels[axis]:
                 return True  # it was restarted in order to get further than it did before

@@ -6,6 +6,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from statistics import median
 from typing import Any
 
 from tuner.history import Evaluation, History
@@ -15,6 +16,7 @@ from tuner.study.saving import full_cost
 from tuner.study.trial_result import TrialResult
 
 NEAR_BOUND = 0.02  # as a share of a parameter's range
+CLEARLY_BETTER = 0.01  # as a share of a score
 FRONT_LINES = 8
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -33,11 +35,10 @@ def cause(error: str | None) -> str | None:
     return error and error.strip().partition("\n")[0]
 
 
-def summarise(history: History, tried: list[TrialResult], pareto: list[TrialResult], is_live: bool) -> str:
+def summarise(history: History, tried: list[TrialResult], pareto: list[TrialResult], running: list[Evaluation]) -> str:
     counts = Counter(trial.state for trial in tried)
     states = ", ".join(f"{count} {state}" for state, count in counts.items()) or "none finished"
     lines = [f"{len(tried) - counts['rejected']} trials ({states}), cost {history.spent:.4g}"]
-    running = list(history.running.values()) if is_live else []
     if running:
         lines.append(f"{len(running)} running:")
         lines += [f"  {_running(history, job)}" for job in running[:FRONT_LINES]]
@@ -98,6 +99,7 @@ def _remarks(history: History, tried: list[TrialResult], pareto: list[TrialResul
     problem, best = history.problem, pareto[0] if pareto else None
     if best and len(problem.objectives) == 1:
         yield from _on_noise(history, best)
+        yield from _on_curve(problem, best)
         yield from _on_bounds(problem, best)
         yield from _held_back(problem, tried, best)
     timings = (trial.info.get("timing") for trial in [*pareto, *tried])
@@ -128,6 +130,18 @@ def _on_noise(history: History, best: TrialResult) -> Iterator[str]:
     else:
         interval = f"{expected.mean:.4g} (90% interval {expected.low:.4g} to {expected.high:.4g})"
         yield f"Trained again, expect {metric}={interval}. It was trained {f'{count} times' if count > 1 else 'once'}."
+
+
+def _on_curve(problem: Problem, best: TrialResult) -> Iterator[str]:
+    """The best of a noisy curve's points is better than its last by chance, so the gap must stand out."""
+    ((metric, sign),) = problem.objectives.items()
+    points = [(sign * metrics[metric], step) for step, metrics in best.curve if is_number(metrics.get(metric))]
+    if len(points) > 3:
+        (peak, step), last = min(points), points[-1][0]
+        bends = [abs(a[0] - 2 * b[0] + c[0]) for a, b, c in zip(points, points[1:], points[2:])]
+        if last - peak > max(CLEARLY_BETTER * abs(last), 2.5 * median(bends)):
+            found = f"{metric}={sign * peak:.4g} at {problem.resumable}={step}"
+            yield f'The best trial was better earlier, with {found}. score="best" would judge and keep that step.'
 
 
 def _on_bounds(problem: Problem, best: TrialResult) -> Iterator[str]:

@@ -60,6 +60,8 @@ class TrialResult:
             trainings = [e for e in setting.outdated if e.task == problem.main]
         elif highest is None:
             state, error = "rejected", next((e.error for e in measured if e.error is not None), None)
+        elif highest.stopped_itself:
+            state, error = "stopped", None
         else:
             state = "complete" if highest.levels == problem.top else "stopped"
             state, error = state if highest.error is None else "failed", highest.error

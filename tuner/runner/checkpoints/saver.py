@@ -7,6 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tuner.errors import UsageError
+from tuner.runner.checkpoints import best_step
+from tuner.runner.checkpoints.best_step import BestStep
 from tuner.runner.checkpoints.continuation import Continuation
 from tuner.runner.checkpoints.folders import entries
 from tuner.runner.checkpoints.state import STATE_FILE, Stateful, load_state, non_finite, save_state
@@ -37,6 +39,7 @@ class Saver:
         self._saves, self._reached = 0, 0.0
         self._next_scan, self._skipped = 0.0, False
         self._due = time.monotonic() + LEAST_INTERVAL
+        self.best = BestStep(spec, self._write) if spec.judged_by else None
 
     @property
     def is_used(self) -> bool:
@@ -67,6 +70,8 @@ class Saver:
             self._files.mkdir(parents=True)
             for name in self.spec.files if self.spec.restore else ():
                 assert self.spec.restore
+                if name.partition("/")[0] == best_step.FOLDER:
+                    continue
                 if (source := self.spec.restore / name).is_dir() and not source.is_symlink():
                     (self._files / name).mkdir()
                 elif name != STATE_FILE or not self._restores_objects:
@@ -101,10 +106,14 @@ class Saver:
         return checkpoint
 
     def check_weights(self) -> None:
-        if diverged := non_finite(self.objects) - self._never_finite:
+        has_best = self.best and self.best.metrics
+        if diverged := not has_best and non_finite(self.objects) - self._never_finite:
             raise Diverged(f"the kept {min(diverged)} is not finite")
 
-    def save_last(self) -> Checkpoint | None:
+    def save_last(self, complete: bool) -> Checkpoint | None:
+        if complete and self.best and (folder := self.best.folder):
+            flush_files(folder)
+            return Checkpoint(folder, 0)
         if self._files_changed():  # on the way out
             self._files_step = 0 if self._skipped else self._step
         return self.save(move=True)
@@ -127,10 +136,18 @@ class Saver:
         return changed
 
     def save(self, move: bool = False) -> Checkpoint | None:
-        if not self.objects and not self._stamps:
-            return None
         self._saves += 1
-        folder = self.spec.scratch / f"save-{self._saves}"
+        if not self._write(folder := self.spec.scratch / f"save-{self._saves}", move):
+            return None
+        if self.best and self.best.folder:
+            shutil.copytree(self.best.folder, folder / best_step.FOLDER, symlinks=True)
+        flush_files(folder)
+        self._saved_step = self._usable_step() if self._usable_step() in self._loops else 0
+        return Checkpoint(folder, self._saved_step, self._loops.get(self._saved_step))
+
+    def _write(self, folder: Path, move: bool = False) -> bool:
+        if not self.objects and not self._stamps:
+            return False
         if self._files and move:
             self._files.rename(folder)
         elif self._files:
@@ -140,9 +157,7 @@ class Saver:
             if (folder / STATE_FILE).exists():
                 raise UsageError(f"trial.keep saves to {STATE_FILE}, so give the file in checkpoint_dir another name")
             save_state(folder, self.objects)
-        flush_files(folder)
-        self._saved_step = self._usable_step() if self._usable_step() in self._loops else 0
-        return Checkpoint(folder, self._saved_step, self._loops.get(self._saved_step))
+        return True
 
 
 def flush_files(folder: Path) -> None:

@@ -20,8 +20,8 @@ class Confirmer:
 
     def next_job(self, finished: Finished | None = None) -> Job | None:
         """Call it after each job. One repeat runs at a time, as its result may change the winner."""
-        if finished and finished.number in self.open:
-            name, before = self.open.pop(finished.number)
+        if finished and finished.job in self.open:
+            name, before = self.open.pop(finished.job)
             if finished.metrics.get(name) == before:  # a count, not a timing
                 self._limits.pop(name, None)
         if self.open or not self._limits or not (best := self.study.best):

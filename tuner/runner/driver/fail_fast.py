@@ -48,7 +48,7 @@ class FailFastGuard:
 
     def finished(self, job: Finished, step: int) -> None:
         """`step` is the last that it reported."""
-        order, _ = self._order.pop(job.number, (None, None))
+        order, _ = self._order.pop(job.job, (None, None))
         if not job.error:
             self._passed[job.task].add(self._point(job.fidelity, job.complete))
         elif order is not None:
@@ -81,7 +81,7 @@ class FailFastGuard:
             self._give_up(task, f"The first {len(jobs)} jobs of the {task!r} task all failed", jobs[0][0])
 
     def _give_up(self, task: str, what: str, first: Finished) -> None:
-        self.study.note(GAVE_UP_NOTE, [job.number for job, _ in self._suspects.pop(task).values()])
+        self.study.note(GAVE_UP_NOTE, [job.job for job, _ in self._suspects.pop(task).values()])
         raise AllTrialsFailed(f"{what}. The first had {first.params}, and ended with\n\n{first.error}")
 
 

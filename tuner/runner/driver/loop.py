@@ -12,6 +12,7 @@ from typing import Any
 from tuner.errors import StoreError, TunerError
 from tuner.runner.capture.serializer import Functions, Serializer
 from tuner.runner.clock import Clock, Duration, format_duration, parse_duration
+from tuner.runner.driver import steering
 from tuner.runner.driver.confirm import Confirmer
 from tuner.runner.driver.fail_fast import FailFastGuard
 from tuner.runner.driver.interrupts import Interrupted, Interrupts
@@ -41,8 +42,8 @@ def drive(study: Study, functions: Functions, **options: Any) -> Result:
         study: An open `Study`. Without a store, checkpoints and logs go to a temporary folder.
         functions: A callable for each task, as in `{"train": function}`. It gets the parameters and fidelities that it
             names (all, with `**kwargs`), and `trial` if it names that.
-        **options: `trials`, `time`, `workers`, `timeout`, `synchronous`, `progress` and `callbacks`, as for
-            `Tuned.run`; and `alone`, the tasks that need their device to themselves, by default all but the training.
+        **options: `trials`, `time`, `workers`, `timeout`, `patience`, `synchronous`, `progress` and `callbacks`, as
+            for `Tuned.run`; and `alone`, the tasks that need their device to themselves, by default the measuring ones.
     """
     return Driver(functions, **options).run(study)
 
@@ -58,6 +59,7 @@ class Driver:
         time: Duration = None,
         workers: WorkersArgument = None,
         timeout: Duration = None,
+        patience: int | None = None,
         synchronous: bool = False,
         progress: bool | str = True,
         callbacks: Iterable[Callback] | Callback = (),
@@ -68,9 +70,10 @@ class Driver:
                 "A worker imported a module that starts a search as it is imported. "
                 'Put the call of run under `if __name__ == "__main__":`.'
             )
-        if trials is not None and (not isinstance(trials, Integral) or isinstance(trials, bool) or trials < 1):
-            raise ValueError(f"trials must be a whole number of at least 1, not {trials!r}")
-        self.trials, self.time = trials, parse_duration(time)
+        for name, count in (("trials", trials), ("patience", patience)):
+            if count is not None and (not isinstance(count, Integral) or isinstance(count, bool) or count < 1):
+                raise ValueError(f"{name} must be a whole number of at least 1, not {count!r}")
+        self.trials, self.patience, self.time = trials, patience, parse_duration(time)
         self.reserve = 0.0  # seconds of `time` that the caller keeps for work of its own after the search
         self.timeout = parse_duration(timeout, "timeout")
         self.synchronous, self.alone, self.tasks = synchronous, alone, list(functions)
@@ -104,7 +107,8 @@ class _Search:
         alone = study.problem.side_tasks if driver.alone is None else driver.alone
         self.recorder = Recorder(self.status, folder, driver.serializer.dumps, driver.timeout, alone)
         self.confirmer, self.guard, self.interrupts = Confirmer(study, alone), FailFastGuard(study), Interrupts()
-        self.files = Watch(study)
+        self.files, self.patience = Watch(study), steering.Patience(study, driver.patience)
+        self.status.patience_limit, self.read_inbox = self.patience.limit, -math.inf
         self.overtime_ends = self.clock.used + (self.clock.limit or 0)
         self.waiting: dict[WorkerGroup, deque[Job]] = {group: deque() for group in self.pools.groups}
         self.exhausted: set[WorkerGroup] = set()  # the study had no job for them when last asked
@@ -114,6 +118,14 @@ class _Search:
         self.noted = self.had_worker = self.clock.used
 
     def run(self) -> None:
+        with contextlib.ExitStack() as stack:
+            for callback in self.driver.callbacks:  # a tracker is told when the search begins and ends
+                if hasattr(callback, "following"):
+                    stack.enter_context(callback.following(self.status))
+            self._run()
+        self.guard.check_at_end()
+
+    def _run(self) -> None:
         with self.interrupts, contextlib.closing(self.recorder), self.display.showing(self.status):
             try:
                 self._loop()
@@ -125,12 +137,14 @@ class _Search:
                 raise
             self._shut_down()
             self.display.say(self.stop_reason or self._why_over())
-        self.guard.check_at_end()
+            if self.study.enqueued:
+                self.display.say(f"{self.study.enqueued} enqueued trials are left for a run with a larger budget.")
 
     def _loop(self) -> None:
         if self._out_of_time():
             return
         self._queue(self.confirmer.next_job())
+        self._read_inbox()
         self._look_ahead()
         if self._over():
             return
@@ -138,6 +152,7 @@ class _Search:
         while not self.stop_reason and not self._out_of_time():
             self.files.check_scripts()
             self.files.note_outputs()
+            self._read_inbox()
             busy = self._dispatch()
             if self._over():
                 return
@@ -153,6 +168,13 @@ class _Search:
             elif self.clock.used > self.had_worker + NO_WORKER_NOTICE:
                 self.display.say("Waiting for a worker to become ready.")
                 self.had_worker = math.inf
+
+    def _read_inbox(self) -> None:
+        if self.clock.used >= self.read_inbox + TICK:
+            self.read_inbox = self.clock.used
+            for news in steering.receive(self.study):
+                self.display.say(news)
+                self.exhausted.clear()
 
     def _over(self) -> bool:
         return not self.running and not any(self.waiting.values()) and len(self.exhausted) == len(self.waiting)
@@ -174,6 +196,8 @@ class _Search:
         if self.status.trials and self.study.trained >= self.status.trials:
             more = "" if self.status.finished else " Give a larger trials= to go on."
             return f"The store has its {self.study.trained} trials.{more}"
+        if self.study.trained >= (self.status.patience_limit or math.inf):
+            return f"The last {self.driver.patience} trials brought no gain. Give a larger patience= to go on."
         if self.clock.limit and self.clock.left < self.clock.limit / 2:
             return "No further job fits in the time that is left."
         return "The space is exhausted: no trial is left that is worth a try."
@@ -256,14 +280,14 @@ class _Search:
                 finished = self.recorder.lose(attempt, event.reason)
                 if not finished:
                     self._queue(self.running.pop(worker).job)
-                    self.display.say(f"Worker {worker.name} has gone; job {attempt.job.number} will be tried again.")
+                    self.display.say(f"Worker {worker.name} has gone; trial {attempt.job.setting} will be tried again.")
         if finished:
             del self.running[worker]
             self._finished(finished, attempt)
 
     def _finished(self, finished: Finished, attempt: Attempt) -> None:
         status = self.status
-        status.last, status.finished = finished, status.finished + 1
+        status.last, status.finished, status.patience_limit = finished, status.finished + 1, self.patience.limit
         if finished.error:
             status.last_failure, status.failed = finished, status.failed + 1
         self.exhausted.clear()
@@ -272,8 +296,12 @@ class _Search:
         if self.recorder.obstacle and not self.told_obstacle:
             self.told_obstacle = True
             self.display.say(f"Paused trials will start again from their first step, since {self.recorder.obstacle}.")
+        running = self.study.history.running
+        known = set(running)
         if any([_is_true(callback(status)) for callback in self.driver.callbacks]):  # noqa: C419  (all must be called)
             self.stop_reason = self.stop_reason or "A callback has stopped the search."
+        for number in sorted(running.keys() - known):  # jobs that a callback has begun
+            self._queue(Job.of(running[number], self.study.history))
         self.guard.finished(finished, attempt.step)
 
     def _shut_down(self) -> None:

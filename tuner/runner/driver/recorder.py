@@ -7,16 +7,19 @@ import uuid
 import zlib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from tuner.errors import MissingMetric, StoreError, UsageError
 from tuner.history import Evaluation
+from tuner.history.records import STOPPED_ITSELF
 from tuner.runner.checkpoints.folders import Checkpoints, Record
 from tuner.runner.driver.status import Attempt, Finished, Status
 from tuner.runner.messages import Checkpoint, Ended, JobSpec, Reported, Saved
 from tuner.study import Job
 from tuner.study.job import run_name
+from tuner.study.resume import SCORE_NOTE
 from tuner.study.saving import MAY_END_EARLY
 
 LOSSES_ALLOWED = 1  # workers lost under one job; if a second goes too, the job is the likely cause
@@ -56,11 +59,14 @@ class Recorder:
 
     @property
     def budget(self) -> dict[str, Any]:
-        clock = self.status.clock
+        clock, trials = (
+            self.status.clock,
+            min(filter(None, [self.status.trials, self.status.patience_limit]), default=None),
+        )
         if clock.limit is None:
-            return {"trials": self.status.trials}
+            return {"trials": trials}
         left = max(0.0, clock.left)
-        return {"trials": self.status.trials if left else 0, "time_left": left, "progress": 1 - left / clock.limit}
+        return {"trials": trials if left else 0, "time_left": left, "progress": 1 - left / clock.limit}
 
     def begin(self, attempt: Attempt) -> JobSpec | Finished:
         """The spec for a job, or its end if an earlier attempt was killed between finishing it and saying so."""
@@ -80,12 +86,12 @@ class Recorder:
         usable = record and top and 0 < record.step < top and (record.job == job.number or record.step <= job.start)
         attempt.step = record.step if record and usable else 0
         self._specs[job.number] = JobSpec(
-            number=job.number,
+            number=job.setting,
             task=job.task,
             params=self._dumps(dict(job.params)),
             fidelity=(job.fidelity if trains else problem.top) | ({axis: top} if axis else {}),
             metrics=tuple(problem.tasks[job.task]),
-            log=self._logs / f"{job.number}.log",
+            log=self._logs / f"trial-{job.setting}.log",
             scratch=self.scratch / f"{job.number}-{self._losses[job.number]}",
             restore=self.checkpoints.folder / job.run if usable else None,
             files=tuple(record.files) if record and usable else (),
@@ -99,7 +105,18 @@ class Recorder:
             repeat=job.repeat,
             has_completed=self.has_completed,
         )
+        if trains and self.study.notes.get(SCORE_NOTE) == "best":
+            (objective,) = problem.objectives.items()
+            self._specs[job.number] = replace(
+                self._specs[job.number], judged_by=objective, best=self._report_at(attempt)
+            )
         return self._specs[job.number]
+
+    def _report_at(self, attempt: Attempt) -> dict[str, Any]:
+        """The run's report at the step that the attempt starts from."""
+        history, job = self.study.history, attempt.job
+        jobs = [e for e in history.settings[job.setting].trainings if run_name(e, history) == job.run]
+        return {step: metrics for e in jobs for step, metrics in e.curve}.get(attempt.step, {})
 
     def report(self, attempt: Attempt, event: Reported) -> bool:
         try:
@@ -124,7 +141,7 @@ class Recorder:
         with contextlib.suppress(OSError):  # there is none; or, on Windows, a child process still holds it
             if spec.log.stat().st_size:
                 info["log"] = spec.log.relative_to(self.folder).as_posix()
-            else:
+            elif all(other.log != spec.log for other in self._specs.values()):
                 spec.log.unlink()
         if event.timing:
             info["timing"] = event.timing
@@ -132,8 +149,9 @@ class Recorder:
             info["steps"] = event.steps
         if event.may_end_early:
             info[MAY_END_EARLY] = True
-        outcome = {"metrics": event.metrics, "error": event.error, "complete": event.complete, "info": info}
-        outcome["resumable"] = not attempt.reports or bool(event.error) or event.continues
+        error = STOPPED_ITSELF if event.stopped_itself else event.error
+        outcome = {"metrics": event.metrics, "error": error, "complete": event.complete, "info": info}
+        outcome["resumable"] = not attempt.reports or bool(error) or event.continues
         seconds = attempt.seconds_before + event.seconds
         if event.checkpoint and job.task == self.study.problem.main:
             self._publish(attempt, event.checkpoint, seconds, outcome)
@@ -165,8 +183,18 @@ class Recorder:
         complete = outcome["complete"] and told.error is None
         self.has_completed |= complete and job.task == self.study.problem.main
         levels = self.study.history.reached(told)
+        cause = None if told.stopped_itself else told.error
         return Finished(
-            job.number, job.task, job.params, levels, told.metrics, told.error, complete, seconds, attempt.worker
+            job.setting,
+            job.number,
+            job.task,
+            job.params,
+            levels,
+            told.metrics,
+            cause,
+            complete,
+            seconds,
+            attempt.worker,
         )
 
     def _as_failure(self, job: Job, error: MissingMetric) -> str:

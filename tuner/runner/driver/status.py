@@ -25,7 +25,8 @@ class Attempt:
 class Finished:
     """A job that has just been recorded."""
 
-    number: int
+    number: int  # of its trial
+    job: int
     task: str
     params: dict[str, Any]
     fidelity: dict[str, Any]  # on a resumable axis, the step reached
@@ -41,8 +42,8 @@ class Status:
     """The state of a search, which a callback gets after each job.
 
     Attributes:
-        last: The job that has just ended, with `number`, `task`, `params`, `fidelity`, `metrics`, `error`, `complete`,
-            `seconds` and `worker`. `last_failure` is the latest that failed.
+        last: The job that has just ended, with its trial's `number`, and `task`, `params`, `fidelity`, `metrics`,
+            `error`, `complete`, `seconds` and `worker`. `last_failure` is the latest that failed.
         best, trained, seconds: The best trial or None, the trials trained and the time used, in total on this store.
         finished, failed: Counts of jobs in this call of `run`.
         running, idle: The jobs under way, by worker, and the number of workers that have none.
@@ -59,6 +60,7 @@ class Status:
     idle: int = 0
     last: Finished | None = None
     last_failure: Finished | None = None
+    patience_limit: int | None = None  # the trials at which patience runs out
     finished: int = 0
     failed: int = 0
 

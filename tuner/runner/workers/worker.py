@@ -20,6 +20,7 @@ from tuner.errors import UsageError
 from tuner.runner import latency
 from tuner.runner.arguments import Arguments
 from tuner.runner.capture.captured import Captured
+from tuner.runner.capture.usercode import loaded
 from tuner.runner.messages import Began, Channel, Claimed, Ended, JobSpec, Metrics, Ready, Released
 from tuner.runner.trial import StopTrial, WorkerTrial, sendable
 from tuner.runner.workers.import_timer import ImportTimer
@@ -84,8 +85,11 @@ class Worker:
                 self.captured.reset()
                 afresh = replace(spec, restore=None, loop=None, start=0, scratch=spec.scratch / "again")
                 return replace(self._attempt(afresh), continues=False, obstacle=obstacle)
+            if isinstance(returned, StopTrial) and not trial.stopped:
+                return Ended(trial.metrics, stopped_itself=True, info=json.loads(json.dumps(trial.info)))
+            best = trial.saver.best.metrics if trial.saver.best else {}
             return Ended(
-                None if trial.stopped else trial.metrics | _named(returned, spec.metrics, trial.metrics),
+                None if trial.stopped else trial.metrics | _named(returned, spec.metrics, trial.metrics) | best,
                 complete=not trial.stopped,
                 checkpoint=trial.last_checkpoint(),
                 continues=trial.saver.continues,
@@ -105,13 +109,11 @@ class Worker:
         arguments = self.arguments[spec.task].select(trial.params | trial.fidelity, trial)
         claims = spec.alone and spec.task not in self._self_timing
         self.captured.prepare(spec.seed, repeat=spec.repeat > 0)
-        with (
-            contextlib.closing(trial),
-            contextlib.suppress(StopTrial),
-            self.alone(self.device == "cpu") if claims else contextlib.nullcontext(),
-        ):
-            return trial, self.captured.functions[spec.task](**arguments)
-        return trial, None
+        with contextlib.closing(trial), self.alone(self.device == "cpu") if claims else contextlib.nullcontext():
+            try:
+                return trial, self.captured.functions[spec.task](**arguments)
+            except (StopTrial, *loaded("optuna.exceptions", "TrialPruned")):
+                return trial, StopTrial()
 
     def _failure(self, error: BaseException) -> Ended:
         frames = error.__traceback__
