@@ -7,9 +7,13 @@ import itertools
 import math
 import os
 import pickle
+import subprocess
+import sys
 import tempfile
+import threading
 import time
 import tracemalloc
+import urllib.request
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -204,8 +208,45 @@ def store() -> None:
             print(f"  {trials:7} trials, {size:5.1f} MB on disk: {figures}", flush=True)
 
 
+def live(trials: int = 10_000, more: int = 3000) -> None:
+    """An update of the served page, and what a reader who asks for one every second costs a search."""
+    with tempfile.TemporaryDirectory() as name:
+        by_ask_and_tell(folder := Path(name), trials)
+        command = [sys.executable, "-m", "tuner", "report", name, "--serve"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+            url, over = server.stdout.readline().strip(), threading.Event()
+
+            def fetch() -> float:
+                began = time.perf_counter()
+                urllib.request.urlopen(url).read()
+                return time.perf_counter() - began
+
+            def follow() -> None:
+                while not over.wait(1):
+                    fetch()
+
+            first, updates, rates = fetch(), [], {False: [], True: []}
+            for _ in range(5):
+                by_ask_and_tell(folder, 10)
+                time.sleep(2 * max([first, *updates][-1], 1))
+                updates.append(fetch())
+            for watched in (False, True, True, False):
+                over.clear()
+                (reader := threading.Thread(target=follow if watched else None)).start()
+                with tuner.Study(SPACE, minimize="loss", method="random", store=folder) as study:
+                    began = time.perf_counter()
+                    for _ in range(more):
+                        study.tell(job := study.ask(), loss(**job.params))
+                    rates[watched].append(more / (time.perf_counter() - began))
+                over.set()
+                reader.join()
+            server.terminate()
+    print(f"At {trials:,} trials the first page takes {first:.2f} s, and an update {np.median(updates):.2f} s")
+    print(f"Trials a second: {np.mean(rates[False]):.0f} unwatched, {np.mean(rates[True]):.0f} watched")
+
+
 def main() -> None:
-    parts = {"throughput": throughput, "workers": workers, "store": store, "memory": memory}
+    parts = {"throughput": throughput, "workers": workers, "store": store, "memory": memory, "live": live}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="|".join(parts))
     optuna.logging.set_verbosity(optuna.logging.ERROR)

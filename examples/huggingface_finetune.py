@@ -1,6 +1,6 @@
 """Tune a Hugging Face fine-tune of a text classifier, with data size and epochs as fidelities.
 
-    pip install transformers accelerate
+    pip install ".[huggingface]"
     python examples/huggingface_finetune.py reviews.csv --time 1h --workers gpus
 
 The table needs the columns `text` and `label`.
@@ -12,6 +12,7 @@ import pandas
 import transformers
 
 import tuner
+from integrations.huggingface import TunerCallback
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
 parser.add_argument("table")
@@ -28,19 +29,6 @@ tokenizer = transformers.AutoTokenizer.from_pretrained(args.model)
 tokens = tokenizer(table["text"].tolist(), truncation=True, max_length=256)["input_ids"]
 examples = [{"input_ids": ids, "labels": int(label)} for ids, label in zip(tokens, labels)]
 held_out, training = examples[: len(examples) // 5], examples[len(examples) // 5 :]
-
-
-class Report(transformers.TrainerCallback):
-    """Reports once an epoch's checkpoint is written, so that a paused trial can go on from it."""
-
-    def __init__(self, trial):
-        self.trial, self.loss = trial, None
-
-    def on_evaluate(self, args, state, control, metrics, **_):
-        self.loss = metrics["eval_loss"]
-
-    def on_save(self, args, state, control, **_):
-        self.trial.report(round(state.epoch), loss=self.loss)
 
 
 @tuner.tune(
@@ -79,7 +67,7 @@ def finetune(trial, lr, weight_decay, batch_size, rows, epochs):
         train_dataset=training[:rows],
         eval_dataset=held_out,
         processing_class=tokenizer,
-        callbacks=[Report(trial)],
+        callbacks=[TunerCallback(trial, loss="eval_loss")],
     )
     trainer.train(resume_from_checkpoint=trial.start > 0)
 

@@ -26,13 +26,14 @@ from tuner.runner.capture.payload import Payload
 from tuner.runner.checkpoints.saver import flush_files
 from tuner.runner.messages import Ended, Event, Gone, JobSpec, Saved
 from tuner.runner.workers import logs
-from tuner.runner.workers.devices import Devices, slots_for
+from tuner.runner.workers.devices import Devices, grouped, one_group, slots_for
 from tuner.runner.workers.pool import CLOSE_SECONDS, Emit, Handle, LocalPool
 
 with needs_extra("dask"):
     import distributed
 
 BEAT = 0.5  # seconds between looks at the cluster, and between signs of life
+_Layout = tuple[Devices, int]  # a machine's workers, and how many of them run one trial
 FAILED_LINKS = 3  # to one Dask worker in a row, before the error is taken to be lasting
 
 
@@ -58,6 +59,7 @@ class Workers:
             raise TypeError(f"Workers needs a blocking distributed.Client, not {client!r}")
         self.client, self.each, self.patience = client, each, patience
         self.only = None if only is None else {only} if isinstance(only, str) else set(map(str, only))
+        self.devices_per_trial = 1  # set by the search
         self._links: dict[str, _Link] = {}
         self._names: dict[str, str] = {}
         self._stopped = threading.Event()
@@ -176,7 +178,9 @@ class _Link:
         self._token, self._scratch, self._emit = uuid.uuid4().hex, scratch, emit
         self._remotes: dict[int, _Remote] = {}
         self._lock = threading.RLock()
-        self.talker = threading.Thread(target=self._talk, args=(payload, pool.each), daemon=True)
+        self.talker = threading.Thread(
+            target=self._talk, args=(payload, (pool.each, pool.devices_per_trial)), daemon=True
+        )
         self.talker.start()
 
     def close(self, reason: str, fatal: bool = False) -> None:
@@ -194,7 +198,7 @@ class _Link:
         self.heard = time.monotonic()
         return reply
 
-    def _talk(self, payload: Payload, each: Devices) -> None:
+    def _talk(self, payload: Payload, each: _Layout) -> None:
         try:
             # Dask frees this value when the client goes, even by kill -9, and the agent ends with it.
             lifeline = self.client.scatter([self._token], workers=[self.address], hash=False)[0]
@@ -244,14 +248,15 @@ class _Link:
 class _Agent:
     """Lives in a Dask worker, for one search."""
 
-    def __init__(self, token: str, lifeline: str, payload: Payload, each: Devices, host: distributed.Worker) -> None:
-        slots = slots_for(each)
+    def __init__(self, token: str, lifeline: str, payload: Payload, each: _Layout, host: distributed.Worker) -> None:
+        workers, size = each
+        slots = slots_for(one_group(size) if workers is None and size > 1 else workers)
         self._token = token
         self._folder = Path(tempfile.mkdtemp(prefix="tuner-", dir=host.local_directory))
         self._outbox: queue.SimpleQueue[_Envelope] = queue.SimpleQueue()
         self._workers: dict[int, Handle] = {}  # kept after they have gone, so that no key is used twice
         self._specs: dict[int, JobSpec] = {}
-        self.pool = LocalPool(slots, max(1, host.state.nthreads // len(slots)))
+        self.pool = LocalPool(grouped(slots, size), max(1, host.state.nthreads // len(slots)))
         self.pool.open(payload, self._folder, self._post)
         _agents[token] = self
         threading.Thread(target=self._close_with_client, args=(lifeline, host), daemon=True).start()
@@ -306,7 +311,7 @@ _agents: dict[str, _Agent] = {}
 
 # Coroutines, since Dask runs these on the event loop that keeps its worker alive. They return their errors: Dask would
 # log a raised one together with its arguments, which hold the user's data.
-async def _tuner_open(token: str, lifeline: str, payload: Payload, each: Devices, dask_worker: Any = None) -> Any:
+async def _tuner_open(token: str, lifeline: str, payload: Payload, each: _Layout, dask_worker: Any = None) -> Any:
     logging.getLogger("distributed.worker").addFilter(_is_not_our_call)
     try:
         return (await asyncio.to_thread(_Agent, token, lifeline, payload, each, dask_worker)).pool.size

@@ -1,6 +1,7 @@
 """What all experiment trackers share: a run for each trial, written by a thread that the search never waits for."""
 
 import contextlib
+import itertools
 import logging
 import threading
 import time
@@ -88,7 +89,7 @@ class _Sender:
     def __init__(self, tracker: BaseTracker, sent: set[int]) -> None:
         self._tracker, self._sent = tracker, sent
         self._waiting: dict[int, Update] = {}
-        self._changed, self._ending, self._writing = threading.Condition(), False, 0
+        self._changed, self._ending, self._writing = threading.Condition(), False, set[int]()
         self._thread = threading.Thread(target=self._send, daemon=True)
         self._thread.start()
 
@@ -111,7 +112,7 @@ class _Sender:
             self._changed.notify()
         self._thread.join(seconds)
         with self._changed:
-            unsent, self._waiting = len(self._waiting) + self._writing, {}
+            unsent, self._waiting = len(self._writing.union(self._waiting)), {}
         return unsent
 
     def _send(self) -> None:
@@ -124,7 +125,7 @@ class _Sender:
                     logger.warning("The tracker failed, and will be tried again: %r", error)
                 failures += 1
                 with self._changed:  # to the back, in case it is this trial that the tracker can't take
-                    later, self._writing = self._waiting.pop(update.number, None), 0
+                    later = self._waiting.pop(update.number, None)
                     self._waiting[update.number] = _merged(update, later) if later else update
                     if self._ending and failures > len(self._waiting):
                         break
@@ -132,14 +133,13 @@ class _Sender:
             else:
                 with self._changed:
                     self._sent.update(update.jobs)
-                    self._writing = 0
         with contextlib.suppress(Exception):
             self._tracker.close()
 
     def _next(self) -> Update | None:
         with self._changed:
             self._changed.wait_for(lambda: self._waiting or self._ending)
-            self._writing = int(bool(self._waiting))
+            self._writing = set(itertools.islice(self._waiting, 1))
             return self._waiting.pop(next(iter(self._waiting))) if self._waiting else None
 
 

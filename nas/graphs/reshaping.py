@@ -53,6 +53,11 @@ def narrowed(architecture: Architecture, factor: float) -> Architecture:
     return draft.finish()
 
 
+def at_side(architecture: Architecture, side: int, input_shape: Sequence[int]) -> Architecture:
+    """With no resizing where that is the images' own side."""
+    return at_resolution(architecture, None if side == max(input_shape[1:]) else side)
+
+
 def at_resolution(architecture: Architecture, resolution: int | None) -> Architecture:
     draft = Draft(architecture)
     draft.resolution = resolution

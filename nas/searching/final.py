@@ -82,7 +82,8 @@ class FinalTraining:
         inside = [trial for trial in sound if result.history.settings[trial.number].inside]
         if not (ranked := sorted(inside, key=lambda trial: trial.metrics[objective])):
             return [], {}
-        anchor = next((trial for trial in ranked if self._network(trial) == self.plan.networks[0]), None)
+        first = self.plan.networks[0]
+        anchor = next((trial for trial in ranked if self._network(trial) == first), None)
         gain = anchor and gain_over(anchor, ranked, self.plan.growth)
         winner = anchor if anchor and gain and not gain.replaced else ranked[0]
         if self._is_hurried(winner) and not self._trained(winner):
@@ -113,10 +114,8 @@ class FinalTraining:
 
     def _is_hurried(self, trial: TrialResult) -> bool:
         """Whether a final training would be so short as to leave the trial's weights worse."""
-        return (
-            self.clock.left
-            < self.plan.epochs * self.plan.rows * self.plan.bounds(self.request).cost(self._network(trial)) / 2
-        )
+        cost = self.plan.training.for_one(self._network(trial), self.request.data.schema)
+        return self.clock.left < self.plan.epochs * self.plan.rows * cost / 2
 
     @property
     def _asked(self) -> list[Any]:
@@ -194,7 +193,7 @@ class FinalTraining:
     ) -> Fitting:
         request, plan, hardware = self.request, self.plan, self.hardware
         epochs, device = plan.final_epochs(request, bool(self.clock.limit), bool(assembly.teacher)), hardware.devices[0]
-        epoch_seconds = plan.bounds(request).cost(assembly.members[0]) * len(request.data.train.y)
+        epoch_seconds = plan.training.for_one(assembly.members[0], request.data.schema) * len(request.data.train.y)
         is_long = min(self._seconds * hardware.speed(len(assembly.members)) / epoch_seconds, epochs) >= _CUTOUT_EPOCHS
         chosen = allowed if is_long else allowed | {"cutout": 0}
         if assembly.teacher:  # its labels follow the image, so that may move further

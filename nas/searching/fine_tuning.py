@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from nas.data import load_data
-from nas.graphs.reshaping import at_resolution
+from nas.graphs.reshaping import at_side
 from nas.models.model import Model
 from nas.searching.request import Request
 from nas.sizing.limits import Limits
@@ -48,7 +48,7 @@ def fine_tune(
     assert request.start
     network, side = request.source, request.most_side
     if side:
-        network = at_resolution(network, None if side == max(request.data.schema.input_shape[1:]) else side)
+        network = at_side(network, side, request.data.schema.input_shape)
     own = request.recipe(network, device, {}, flip=probe_mirroring(request.data))
     member, mirrored = Member(network, own, request.start), request.start.mirrored and own.flip
     fitting = Fitting([member], request.data, request.metric, epochs, [device], torch.get_num_threads(), seed, mirrored)

@@ -135,7 +135,7 @@ class Plan:
         latency = TimeModel.fit(limits.runtime_name, timing, schema, limits.batch_size)
         names = [RATE, *(_RANGES if schema.family == "mlp" else ["dropout"])]
         searched = [name for name in names if name not in request.fixed]
-        cost = 1.01 * training.seconds(usual, schema) / recipe.batch_size  # so that it fits this bound itself
+        cost = 1.01 * training.for_one(usual, schema)  # so that it fits this bound itself
         return cls(request.identity, latency, training, cost, searched, request.metric.loss, schema.family == "mlp")
 
     def _with_latency(self, request: Request, hardware: Hardware, cost: float, seconds: float) -> Plan:

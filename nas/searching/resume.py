@@ -52,7 +52,7 @@ def _from_format_1(old: dict[str, Any], request: Request, hardware: Hardware, se
         objective="error",
         searched=[RATE],
         stops_early=False,
-        cost=plan.bounds(request).cost(Architecture.from_text(old["pool"][0])),
+        cost=plan.training.for_one(Architecture.from_text(old["pool"][0]), request.data.schema),
         pool=old["pool"],
         report_every=1,
         flip=probe_mirroring(request.data),

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from nas.data import Schema
 from nas.graphs.architecture import Architecture
-from nas.graphs.reshaping import at_resolution, scaled, widened
+from nas.graphs.reshaping import at_side, scaled, widened
 from nas.sizing.limits import Limits, counts
 from nas.sizing.time_model import TimeModel
 
@@ -60,7 +60,7 @@ class Bounds:
 
     def cost(self, architecture: Architecture) -> float:
         """The seconds to train on one example."""
-        return self.training.seconds(architecture, self.schema) / self.training.batch_size
+        return self.training.for_one(architecture, self.schema)
 
     def latency_ms(self, architecture: Architecture) -> float:
         copies = self.members * (_MIRRORED_LATENCY if self.mirrored else 1)
@@ -84,4 +84,4 @@ class Bounds:
             return filled(architecture, self.fits)
         own = max(self.schema.input_shape[1:])
         sides = sorted({*range(LEAST_SIDE, self.side, 4), min(own, self.side), self.side})
-        return largest(sides, lambda side: at_resolution(architecture, None if side == own else side), self.fits)
+        return largest(sides, lambda side: at_side(architecture, side, self.schema.input_shape), self.fits)

@@ -72,5 +72,9 @@ class TimeModel:
         priors = [_PRIORS[name] for name in ([kind] if kind in _PRIORS else ["torch", "onnx"])]
         return cls(min(_fitted(np.array(prior), work, np.log([*timings.values()])) for prior in priors)[1], batch_size)
 
+    def for_one(self, architecture: Architecture, schema: Schema) -> float:
+        """The seconds for one example."""
+        return self.seconds(architecture, schema) / self.batch_size
+
     def seconds(self, architecture: Architecture, schema: Schema) -> float:
         return float(_work(architecture, schema, self.batch_size) @ self.costs)

@@ -10,7 +10,7 @@ import numpy as np
 from nas.graphs.architecture import Architecture
 from nas.graphs.graph import Graph
 from nas.graphs.mutations import OPERATORS, mutate
-from nas.graphs.reshaping import at_resolution, scaled
+from nas.graphs.reshaping import at_side, scaled
 from nas.sizing.bounds import LEAST_SIDE, Bounds
 from nas.spaces.interface import NetworkSpace
 
@@ -54,7 +54,7 @@ class ReshapedSpace(NetworkSpace):
         own = max(self.input_shape[1:])
         side = 4 * round((network.resolution or own) * rng.choice(_RESIZINGS) / 4)
         side = min(max(side, min(LEAST_SIDE, own)), self.bounds.side or 2 * own)
-        return at_resolution(network, None if side == own else side)
+        return at_side(network, side, self.input_shape)
 
     def sizes(self, candidate: Architecture, graph: Graph) -> Sequence[float]:
         """With the learned latency and cost, which leaves their Gaussian processes only the errors to learn."""

@@ -81,7 +81,11 @@ def test_the_server_only_reads_and_only_for_this_machine(tmp_path, serve):
             return response.status, response.read().decode()
 
     assert server.server_address[0] == "127.0.0.1" and ask("GET", "/")[0] == 200
-    assert [ask("GET", "/", Host=name)[0] for name in ("localhost:9", "example.test", "localhost.test")] == [200, 403, 403]
+    assert [ask("GET", "/", Host=name)[0] for name in ("localhost:9", "example.test", "localhost.test")] == [
+        200,
+        403,
+        403,
+    ]
     assert (ask("POST", "/")[0], ask("GET", "/../secret")[0], ask("GET", "/trial/9")[0]) == (501, 404, 404)
     details = "".join(ask("GET", f"/trial/{number}")[1] for number in (0, 1))
     assert "broken" in details and "not a log" not in details

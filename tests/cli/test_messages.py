@@ -12,9 +12,7 @@ X = {"x": tuner.Float(0, 1)}
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
-        (lambda: tuner.tune(space=X, minimize="y")(lambda config: 0), r"write \*\*config"),
-        (lambda: tuner.tune(space=X, minimize="y")(lambda x, path: 0), r"functools.partial\(<lambda>, path="),
-        (lambda: tuner.tune(space={"adam": X}, minimize="y"), "dotted names, such as 'adam.x'"),
+        (lambda: tuner.tune(space={"a": X, "a.x": X["x"]}, minimize="y"), "'a.x' is given twice"),
         (lambda: tuner.tune(space=X, minimise="y"), r"tune\(\) has no argument 'minimise'; did you mean 'minimize'"),
         (lambda: tuner.tune(space=X, minimize="y")(lambda x: 0).run(n_trials=3), r"run\(\) has no.*'trials'"),
     ],
@@ -28,7 +26,7 @@ def test_in_python(mistake, message):
     ("space", "message"),
     [
         ('x = {type = "float", low = "0", high = 1}', "low must be written as a number, without quotes"),
-        ('adam.x = {type = "float", low = 0, high = 1}', "put the whole name in quotes"),
+        ('adam.x = {type = "float", low = 0, high = 1}', "no column 'adam.x'"),
         ('x = {type = "float", low = 0, high = 1}', "--allow-outside"),
         ('"\\u001b[2J" = 3', "space.\\x1b[2J must be a table"),
     ],

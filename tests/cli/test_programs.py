@@ -59,7 +59,7 @@ open(words[0] + "/model.bin", "w").write(x)
 )
 def test_output_that_cannot_be_read_stops_the_search_at_the_first_trial(run, capsys, code, words):
     assert run(PROBLEM + EPOCHS, code) == 1
-    assert words in capsys.readouterr().err and len(list(Path("s/logs").glob("[0-9]*.log"))) == 1
+    assert words in capsys.readouterr().err and len(list(Path("s/logs").glob("trial-*.log"))) == 1
 
 
 def test_a_step_is_copied_and_the_programs_folder_is_left_alone(trial):

@@ -14,6 +14,7 @@ from integrations.dask import Workers
 from integrations.lightning import TunerCallback
 from tests.integrations.test_lightning import Line, ShortRunsThenTheLast, fit
 from tests.runner.support import first_to_claim, jot, jotted, wait_for
+from tests.runner.test_ranks import check_a_continued_trial
 from tuner.methods import Random
 from tuner.runner.workers.devices import visible_gpus
 
@@ -193,3 +194,8 @@ def test_a_dask_worker_runs_its_gpus(tmp_path):
     with LocalCluster(n_workers=1, **loopback) as cluster, Client(cluster) as client:
         result = train.run(trials=3, workers=Workers(client, each="gpus"), store=tmp_path / "store")
     assert [trial.metrics["on_card"] for trial in result.trials] == [1] * 3
+
+
+def test_a_trial_on_two_devices_continues_exactly(tmp_path):
+    """With NCCL on two cards, or gloo on one."""
+    check_a_continued_trial(tmp_path, "ddp", ["cuda:0", f"cuda:{min(torch.cuda.device_count() - 1, 1)}"])

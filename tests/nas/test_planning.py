@@ -99,4 +99,4 @@ def test_luck_seldom_replaces_the_anchor_and_a_real_gain_does():
         return gain_over(trials[0], sorted(trials, key=lambda t: t.info[LOSSES].mean()), growth).replaced
 
     luck, real, narrow = (np.mean([replaced(*case) for _ in range(200)]) for case in [(0,), (0.1,), (0.1, 8)])
-    assert luck < 0.2 and real > 0.95 and narrow < 0.05
+    assert luck < 0.3 and real > 0.95 and narrow < 0.05

@@ -38,7 +38,7 @@ def test_the_decorated_function_keeps_its_signature_and_can_be_called():
 )
 def test_a_function_that_does_not_fit_the_space_is_named(function, message):
     with pytest.raises(ValueError, match=message):
-        tuner.tune(space=SPACE, minimize="loss")(function)
+        tuner.tune(space=SPACE, minimize="loss")(function).run(trials=1)
 
 
 def test_a_conditional_argument_needs_a_default():
@@ -51,8 +51,9 @@ def test_a_measure_must_name_a_metric_and_known_parameters():
     train = tuner.tune(space=SPACE, minimize="loss", constraints={"ms": tuner.AtMost(1)})(lambda lr: lr)
     with pytest.raises(ValueError, match="'latency' is neither a constraint nor an objective"):
         train.measure("latency")
+    train.measure("ms")(lambda width: 0)
     with pytest.raises(ValueError, match="needs 'width'"):
-        train.measure("ms")(lambda width: 0)
+        train.run(trials=1)
     with pytest.raises(TypeError, match="names of its metrics"):
         train.measure(lambda lr: 0)
 

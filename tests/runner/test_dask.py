@@ -219,3 +219,30 @@ def test_under_a_nanny_a_trial_has_its_workers_threads(tmp_path):
     """
     output = output_of(launch(tmp_path, source))
     assert "remote: {'threads': 8" in output and "local: False" in output
+
+
+def test_the_tasks_of_a_job_array_join_a_search_and_end_with_it(tmp_path):
+    path = f"{os.path.dirname(sys.executable)}{os.pathsep}{os.environ['PATH']}"
+    options = {"cwd": tmp_path, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+
+    def start(*command, **variables):
+        return subprocess.Popen(
+            command, env=os.environ | {"PYTHONPATH": str(ROOT), "PATH": path} | variables, **options
+        )
+
+    processes = [start(sys.executable, ROOT / "examples/job_array.py", "--trials", "3")]
+    try:
+        wait_for((tmp_path / "runs/array").exists)
+        processes.append(start("bash", ROOT / "examples/job_array.sbatch", "scheduler.json", SLURM_ARRAY_TASK_ID="5"))
+        driver, _ = map(output_of, processes)
+        assert "3 trials" in driver
+    finally:
+        for process in processes:
+            process.kill()
+    assert {trial.info["worker"] for trial in tuner.load(tmp_path / "runs/array").trials} == {"task-5/0 (cpu)"}
+
+
+def test_a_dask_worker_runs_a_trial_on_two_devices(cluster, tmp_path):
+    train = tuner.tune(space=X, minimize="size")(lambda trial, x: trial.world_size)
+    result = train.run(trials=1, workers=Workers(cluster.client, 2, only="a"), devices_per_trial=2, store=tmp_path)
+    assert result.best.metrics == {"size": 2}

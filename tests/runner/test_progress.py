@@ -31,7 +31,7 @@ def test_a_log_gets_plain_lines(tmp_path, capsys):
     output = capsys.readouterr()
     assert not output.out
     assert "\x1b" not in output.err
-    assert re.search(r"train #\d \(x=0\) failed: ZeroDivisionError", output.err)
+    assert re.search(r"trial \d \(x=0\) failed: ZeroDivisionError", output.err)
     assert re.search(r"left\] new best: loss=0.5 with x=2", output.err)
     assert "exhausted" in output.err
 

@@ -33,7 +33,12 @@ def plot_parallel(result: Result, metric: str | None = None) -> go.Figure:
     ranks = (rankdata(scores) - 1) / (len(scores) - 1)
     is_good = ranks < 0.25 if result.problem.objectives.get(metric, 1) > 0 else ranks > 0.75
     paths = [
-        [*enumerate(_height(each, trial.params[name]) if name in trial.params else None for name, each in dimensions.items()), (len(dimensions), rank)]
+        [
+            *enumerate(
+                _height(each, trial.params[name]) if name in trial.params else None for name, each in dimensions.items()
+            ),
+            (len(dimensions), rank),
+        ]
         for trial, rank in zip(trials, ranks.tolist())
     ]
     traces = [

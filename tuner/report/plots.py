@@ -95,7 +95,9 @@ def plot_curves(result: Result, metric: str | None = None) -> go.Figure:
     traces = []
     for kind, runs in sorted(paths.items(), reverse=True):
         x, y = zip(*(path[-1] for _, path in runs))
-        traces.append(lines(kind, [path for _, path in runs], 2.5 if kind in ("best", "running") else 1, legendgroup=kind))
+        traces.append(
+            lines(kind, [path for _, path in runs], 2.5 if kind in ("best", "running") else 1, legendgroup=kind)
+        )
         traces.append(marks(kind, x, y, [f"trial {n}" for n, _ in runs], legendgroup=kind, showlegend=False))
     return figure(traces, xaxis=axis(result.problem.resumable), yaxis=axis(metric, _all(traces, "y")))
 

@@ -147,6 +147,7 @@ class Tuned[**P, R]:
         enqueue: Iterable[Mapping[str, Any]] | Mapping[str, Any] = (),
         patience: int | None = None,
         workers: WorkersArgument = None,
+        devices_per_trial: int = 1,
         timeout: Duration = None,
         store: str | Path | None = None,
         synchronous: bool = False,
@@ -165,6 +166,7 @@ class Tuned[**P, R]:
             patience: End after this many trials with no new best.
             workers: A number of CPU workers, "gpus", a list of devices, a Dask `Workers`, or one of these for each
                 task. By default one, on the first GPU if there is one.
+            devices_per_trial: Run the function once on each of this many workers, in a ready process group.
             timeout: The time limit for one job.
             store: The folder for the database, checkpoints and logs. By default a new one under `runs/`.
             synchronous: Wait for all workers, then hand out a batch.
@@ -198,6 +200,7 @@ class Tuned[**P, R]:
             trials=trials,
             time=time,
             workers=workers,
+            devices_per_trial=devices_per_trial,
             timeout=timeout,
             patience=patience,
             synchronous=synchronous,

@@ -9,6 +9,17 @@ from typing import IO, Any
 Metrics = dict[str, Any]
 LoopState = dict[str, Any]  # what `Continuation` needs to take a loop up again, as JSON
 
+# The pipes move off the standard descriptors before anything is imported that might print.
+BOOTSTRAP = """
+import os, sys
+pipes = os.dup(0), os.dup(1)
+os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+os.dup2(2, 1)
+sys.path[:] = sys.argv[1:]
+from tuner.runner.workers.worker import serve
+serve(*pipes)
+"""
+
 
 @dataclass(frozen=True)
 class JobSpec:
@@ -32,6 +43,7 @@ class JobSpec:
     seed: int = 0
     repeat: int = 0
     has_completed: bool = True  # whether any training has reached its end
+    on_all_ranks: bool = False  # measuring is for rank 0 alone
     judged_by: tuple[str, int] | None = None  # the objective and its sign, if a run's best step counts
     best: Metrics = field(default_factory=dict)  # its report at `start`
 

@@ -1,5 +1,6 @@
 """The handle that a tuned function gets."""
 
+import contextlib
 import math
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -8,9 +9,10 @@ from typing import Any, NoReturn
 
 from tuner.errors import UsageError
 from tuner.runner.checkpoints.continuation import USE_STEPS, Variables, callers, site_of
-from tuner.runner.checkpoints.saver import Saver
+from tuner.runner.checkpoints.saver import FollowerSaver, Saver
 from tuner.runner.checkpoints.state import Stateful
 from tuner.runner.messages import Channel, Checkpoint, JobSpec, Metrics, Reported, Saved
+from tuner.runner.ranks import ALONE, Ranks
 
 
 class StopTrial(BaseException):
@@ -37,6 +39,7 @@ class Trial:
         device: "cpu", "cuda:0" or "mps".
         number: The trial's, as results show it. It stays the same across a pause.
         seed: The same for every job of a trial, and different for each trial and each repeat.
+        rank, world_size: Under `devices_per_trial`, this process's place among the trial's; otherwise 0 and 1.
         stopped: Whether the tuner has ended this job early.
         step: The last step that `steps` gave.
         metrics: As last reported.
@@ -56,6 +59,7 @@ class Trial:
         self.fidelity = dict(fidelity or {})
         self.device, self.number, self.seed = device, number, seed
         self.metrics: Metrics = {}
+        self.rank, self.world_size = 0, 1
         self.stopped = False
         self.step: int | None = None
         self.info: dict[str, Any] = {}  # JSON values to keep with the job's result
@@ -101,15 +105,15 @@ class Trial:
         for step in range(self._begin_steps() + 1, top + 1):
             self.step, self._step_has_report = step, False
             yield step
-            self._end_step()
-            if self.stopped:
+            if not self._end_step():
                 return
 
     def _begin_steps(self) -> int:
         return 0
 
-    def _end_step(self) -> None:
-        pass
+    def _end_step(self) -> bool:
+        """Whether to go on."""
+        return not self.stopped
 
     def stop(self) -> NoReturn:
         """End the trial as stopped, not failed. It is never taken up again, and the search steers away from it."""
@@ -152,9 +156,12 @@ class Trial:
 class WorkerTrial(Trial):
     """A trial inside a worker, in touch with the driver."""
 
-    def __init__(self, spec: JobSpec, params: Mapping[str, Any], device: str, channel: Channel) -> None:
+    def __init__(self, spec: JobSpec, params: Mapping[str, Any], device: str, channel: Channel, ranks: Ranks) -> None:
         super().__init__(params, spec.fidelity, device, spec.number, top=spec.top, seed=spec.seed)
-        self.saver = Saver(spec, self._give_up)
+        self._ranks, self.rank, self.world_size = ranks, ranks.rank, ranks.size
+        self.saver = FollowerSaver(spec, self._give_up, self.rank) if self.rank else Saver(spec, self._give_up)
+        if self.world_size > 1 and not self.rank:
+            self.saver.copy_files()  # before any other rank looks for them
         self.continuation = self.saver.continuation
         self.scratch = spec.scratch  # for this job alone, and removed after it however it ends
         self.starts_again = False  # the checkpoint can't be continued
@@ -191,20 +198,29 @@ class WorkerTrial(Trial):
 
     def _begin_steps(self) -> int:
         self.saver.uses_steps = True
-        self.continuation.enter_steps()
+        with contextlib.suppress(StopTrial):
+            self.continuation.enter_steps()
+        if any(self._ranks.meet("steps", self.starts_again) or [self.starts_again]):
+            self._give_up()
         return self._spec.start
 
-    def _end_step(self) -> None:
+    def _end_step(self) -> bool:
         """The job stops between two passes, and is saved before any code after the loop can change it."""
-        if self.step and self._step_has_report and not self._send(self.step, may_stop=True):
+        if not (reports := self._ranks.meet("step", (self._step_has_report, self.metrics))):
+            return False
+        self._step_has_report, self.metrics = reports[0]
+        if self.step and self._step_has_report and not self._send(self.step, may_stop=True, ranks=self._ranks):
             self.saver.check_weights()
             self._at_stop.append(self.saver.save())
+        return not self.stopped
 
     def _report_step(self, step: int | None, metrics: Metrics) -> None:
+        if self.world_size > 1:  # only rank 0 is seen here, and the others are ended wherever they are
+            self.continuation.obstacle = f"a trial on several devices continues only in trial.steps(). {USE_STEPS}"
         if self.stopped:  # the function swallowed the first one
             raise StopTrial
         self.metrics = metrics
-        if self._top is None or step is None:
+        if self._top is None or step is None or self.rank:
             return
         if not 0 <= step <= self._top:
             raise UsageError(f"trial.report got step {step}, but the resumable axis ends at {self._top}")
@@ -230,10 +246,10 @@ class WorkerTrial(Trial):
             )
         self.continuation.see_report(frames, site)
         # Until one trial has completed, a nested loop is not stopped, so that steps which restart in a fold are seen.
-        if not self._send(step, may_stop=self._spec.has_completed or not self.continuation.is_nested):
+        if not self._send(step, may_stop=self._spec.has_completed or not self.continuation.is_nested, ranks=ALONE):
             raise StopTrial
 
-    def _send(self, step: int, may_stop: bool) -> bool:
+    def _send(self, step: int, may_stop: bool, ranks: Ranks) -> bool:
         """Whether to go on."""
         previous, self._reported = self._reported, step
         self.saver.reach(step)
@@ -241,11 +257,13 @@ class WorkerTrial(Trial):
         wanted = [value for name, value in metrics.items() if name in self._spec.metrics]
         is_flawed = any(not isinstance(value, int | float) or not math.isfinite(value) for value in wanted)
         waits = is_flawed or (may_stop and any(previous < check <= step for check in self._spec.checks))
-        self._channel.send(Reported(step, metrics, waits))
-        if waits and not self._channel.receive():
-            self.stopped = True
+        if not self.rank:
+            self._channel.send(Reported(step, metrics, waits))
+        stops = waits and not self.rank and not self._channel.receive()
+        self.stopped, saves = ranks.exchange((stops, self.saver.is_due))[0]
+        if self.stopped:
             self.saver.note_loop()
-        elif checkpoint := self.saver.save_if_due():
+        elif saves and (checkpoint := ranks.merged(self.saver.save_in_passing())) and not self.rank:
             self._channel.send(Saved(checkpoint))
         return not self.stopped
 
@@ -254,7 +272,7 @@ class WorkerTrial(Trial):
 
     def close(self) -> None:
         """The function is over, however it ended."""
-        if self.step and self._step_has_report and self._reported < self.step:  # it left the loop in mid-pass
+        if self.step and self._step_has_report and self._reported < self.step and not self.rank:  # it left in mid-pass
             self._channel.send(Reported(self.step, self._judged(self.step), waits=False))
         self.may_end_early |= bool(self.continuation.loop and self.continuation.loop.has_exit)
         self.continuation.close()

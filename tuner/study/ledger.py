@@ -42,7 +42,7 @@ class Ledger:
             self.state = State(retained=self.state.retained, retained_after=self.state.retained_after)
         self.stored = contents.finished + contents.unfinished
         self.next_number = 1 + max((e.number for e in self.stored), default=-1)
-        self._written: dict[int, float] = {}
+        self._unwritten: dict[int, float] = {}  # job -> when its oldest unwritten report came
         outside = [setting.index for setting in self.history.settings if not setting.inside]
         self.note({"problem": described, "outside": outside})
 
@@ -75,16 +75,25 @@ class Ledger:
         while curve and curve[-1][0] >= step:  # a rerun goes over steps that were reported before it was cut off
             curve.pop()
         curve.append((step, metrics))
-        now = time.monotonic()
-        if urgent or now - self._written.setdefault(evaluation.number, now) > REPORT_SECONDS:
+        since = self._unwritten.setdefault(evaluation.number, time.monotonic())
+        if urgent or time.monotonic() > since + REPORT_SECONDS:
+            self._write_reports(evaluation.number)
+
+    def flush(self) -> None:
+        """Write the reports that have waited long enough, for readers to see."""
+        for number in [n for n, since in self._unwritten.items() if time.monotonic() > since + REPORT_SECONDS]:
+            self._write_reports(number)
+
+    def _write_reports(self, number: int) -> None:
+        if evaluation := self.history.running.get(number):
             self._write(evaluation=evaluation)
-            self._written[evaluation.number] = now
+        del self._unwritten[number]
 
     def finish(self, evaluation: Evaluation) -> None:
         evaluation.ended = time.time()
         order = len(self.history.finished) + len(self.history.outdated)
         self._write(notes={STATE_NOTE: self.state.to_json()}, evaluation=evaluation, finish_order=order)
-        self._written.pop(evaluation.number, None)
+        self._unwritten.pop(evaluation.number, None)
         self.history.close(evaluation)
 
     def close(self) -> None:

@@ -524,6 +524,11 @@ class Study:
     def notes(self) -> Mapping[str, Any]:
         return self._ledger.notes
 
+    def flush(self) -> None:
+        """Let readers of the store see the reports that came a second ago or more."""
+        with self._lock:
+            self._ledger.flush()
+
     def note(self, key: str, value: Any) -> None:
         """Keep a JSON value with the study."""
         self._ledger.note({key: value})

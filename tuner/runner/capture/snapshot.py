@@ -100,6 +100,11 @@ def _addresses(objects: Any) -> Any:
     return np.asarray(SimpleNamespace(__array_interface__=objects.__array_interface__ | interface, owner=objects))
 
 
+def local_part(array: Any) -> Any:
+    """Of a tensor that is sharded over a trial's ranks; anything else whole."""
+    return array.to_local() if hasattr(array, "to_local") else array
+
+
 def dense_parts(tensor: Any) -> list[Any]:
     """A sparse tensor's indices and values, since it may not fit in memory when dense; any other tensor alone."""
     tensor = (tensor.dequantize() if tensor.is_quantized else tensor).detach()

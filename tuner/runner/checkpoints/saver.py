@@ -4,6 +4,7 @@ import os
 import shutil
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from tuner.errors import UsageError
@@ -13,12 +14,14 @@ from tuner.runner.checkpoints.continuation import Continuation
 from tuner.runner.checkpoints.folders import entries
 from tuner.runner.checkpoints.state import STATE_FILE, Stateful, load_state, non_finite, save_state
 from tuner.runner.messages import Checkpoint, JobSpec, LoopState
+from tuner.runner.ranks import RANK_FOLDER
 
 LEAST_INTERVAL = 2.0  # seconds between saves in mid-job; less work than this is cheaper to redo than to save
 WORK_PER_SAVE = 50  # a job works this many times as long as a save took before the next, so saving costs 2%
 TRIVIAL_STEP = 0.005  # seconds; a step this short is cheaper to redo than to scan the loop's state after
 MANY_FILES, WORK_PER_SCAN = 100, 5  # with a file for each step, a scan after each would take quadratic time
 CLOCK_TICK_NS = 2 * 10**9  # the coarsest time stamps of a file system
+OURS = (best_step.FOLDER, RANK_FOLDER.format(""))  # entries of a checkpoint that are not the function's
 
 
 class Diverged(Exception):
@@ -43,7 +46,7 @@ class Saver:
 
     @property
     def is_used(self) -> bool:
-        return bool(self.objects) or self._files is not None
+        return bool(self.objects) or self._has_files()
 
     @property
     def continues(self) -> bool:
@@ -66,18 +69,22 @@ class Saver:
     def files(self) -> Path:
         """The function writes into a private copy, so a kill in mid-write never touches the published checkpoint."""
         if self._files is None:
-            self._files = self.spec.scratch / "files"
-            self._files.mkdir(parents=True)
-            for name in self.spec.files if self.spec.restore else ():
-                assert self.spec.restore
-                if name.partition("/")[0] == best_step.FOLDER:
-                    continue
-                if (source := self.spec.restore / name).is_dir() and not source.is_symlink():
-                    (self._files / name).mkdir()
-                elif name != STATE_FILE or not self._restores_objects:
-                    shutil.copy2(source, self._files / name, follow_symlinks=False)
+            self._files = self.copy_files()
             self._files_changed()
         return self._files
+
+    def copy_files(self) -> Path:
+        if not (folder := self.spec.scratch / "files").exists():
+            folder.mkdir(parents=True)
+            for name in self.spec.files if self.spec.restore else ():
+                assert self.spec.restore
+                if name.startswith(OURS) or (name == STATE_FILE and self._restores_objects):
+                    continue
+                if (source := self.spec.restore / name).is_dir() and not source.is_symlink():
+                    (folder / name).mkdir()
+                else:
+                    shutil.copy2(source, folder / name, follow_symlinks=False)
+        return folder
 
     def reach(self, step: int) -> None:
         is_trivial = self._files_step == self._step and time.monotonic() < self._reached + TRIVIAL_STEP
@@ -92,13 +99,18 @@ class Saver:
     def note_loop(self) -> None:
         if self.continues and self._step not in self._loops and self._step < (self.spec.top or 0):
             self._loops = {step: loop for step, loop in self._loops.items() if step == self._files_step}
-            self._loops[self._step] = self.continuation.state(self._files is not None, self.read_start)
+            self._loops[self._step] = self.continuation.state(self._has_files(), self.read_start)
 
-    def save_if_due(self) -> Checkpoint | None:
+    def _has_files(self) -> bool:
+        return self._files is not None
+
+    @property
+    def is_due(self) -> bool:
         # Never at the top: a loop that is continued from there would not run at all.
         unfinished = self.spec.top is not None and self._saved_step < self._usable_step() < self.spec.top
-        if not unfinished or time.monotonic() < self._due:
-            return None
+        return unfinished and time.monotonic() >= self._due
+
+    def save_in_passing(self) -> Checkpoint | None:
         began = time.monotonic()
         self.note_loop()
         checkpoint = self.save()
@@ -156,6 +168,30 @@ class Saver:
         if self.objects:
             if (folder / STATE_FILE).exists():
                 raise UsageError(f"trial.keep saves to {STATE_FILE}, so give the file in checkpoint_dir another name")
+            save_state(folder, self.objects)
+        return True
+
+
+class FollowerSaver(Saver):
+    """Of a rank other than 0, which shares that one's files. It saves only its own objects and its loop's state."""
+
+    def __init__(self, spec: JobSpec, give_up: Callable[[], None], rank: int) -> None:
+        super().__init__(replace(spec, scratch=spec.scratch / f"rank-{rank}"), give_up)
+        self._shared, self._uses_files = spec.scratch / "files", False
+
+    def files(self) -> Path:
+        self._uses_files = True
+        return self._shared
+
+    def _usable_step(self) -> int:
+        return self._step if self.continues else 0
+
+    def _has_files(self) -> bool:
+        return self._uses_files
+
+    def _write(self, folder: Path, move: bool = False) -> bool:
+        folder.mkdir(parents=True)
+        if self.objects:
             save_state(folder, self.objects)
         return True
 

@@ -15,7 +15,7 @@ from typing import Any
 
 from tuner.runner.capture import generators
 from tuner.runner.capture.bytecode import accesses
-from tuner.runner.capture.snapshot import bytes_of
+from tuner.runner.capture.snapshot import bytes_of, local_part
 from tuner.runner.capture.usercode import is_user_function, is_user_module, loaded, variables_of
 from tuner.runner.checkpoints.values import encode
 
@@ -269,6 +269,7 @@ def _digest(value: Any) -> str:
 
 
 def _values_of(array: Any) -> bytes:
+    array = local_part(array)
     stride = math.prod(array.shape) // SAMPLE | 1  # odd, so as not to keep to one column
     if hasattr(array, "flat"):
         sample = array.flat[::stride]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from tuner.errors import TunerError
-from tuner.runner.capture.snapshot import dense_parts
+from tuner.runner.capture.snapshot import dense_parts, local_part
 from tuner.runner.capture.usercode import loaded
 
 STATE_FILE = "kept.pt"
@@ -80,6 +80,7 @@ def _non_finite(path: str, value: Any) -> Iterator[str]:
 
 
 def _is_finite(value: Any) -> bool:
+    value = local_part(value)
     if isinstance(value, loaded("numpy", "ndarray", "floating")):
         return value.dtype.kind != "f" or bool((abs(value) < math.inf).all())
     if isinstance(value, loaded("torch", "Tensor")) and value.is_floating_point():

@@ -42,8 +42,9 @@ def drive(study: Study, functions: Functions, **options: Any) -> Result:
         study: An open `Study`. Without a store, checkpoints and logs go to a temporary folder.
         functions: A callable for each task, as in `{"train": function}`. It gets the parameters and fidelities that it
             names (all, with `**kwargs`), and `trial` if it names that.
-        **options: `trials`, `time`, `workers`, `timeout`, `patience`, `synchronous`, `progress` and `callbacks`, as
-            for `Tuned.run`; and `alone`, the tasks that need their device to themselves, by default the measuring ones.
+        **options: `trials`, `time`, `workers`, `devices_per_trial`, `timeout`, `patience`, `synchronous`, `progress`
+            and `callbacks`, as for `Tuned.run`; and `alone`, the tasks that need their device to themselves, by default
+            all but the training.
     """
     return Driver(functions, **options).run(study)
 
@@ -60,6 +61,7 @@ class Driver:
         workers: WorkersArgument = None,
         timeout: Duration = None,
         patience: int | None = None,
+        devices_per_trial: int = 1,
         synchronous: bool = False,
         progress: bool | str = True,
         callbacks: Iterable[Callback] | Callback = (),
@@ -70,7 +72,7 @@ class Driver:
                 "A worker imported a module that starts a search as it is imported. "
                 'Put the call of run under `if __name__ == "__main__":`.'
             )
-        for name, count in (("trials", trials), ("patience", patience)):
+        for name, count in (("trials", trials), ("patience", patience), ("devices_per_trial", devices_per_trial)):
             if count is not None and (not isinstance(count, Integral) or isinstance(count, bool) or count < 1):
                 raise ValueError(f"{name} must be a whole number of at least 1, not {count!r}")
         self.trials, self.patience, self.time = trials, patience, parse_duration(time)
@@ -81,7 +83,7 @@ class Driver:
         if not all(map(callable, self.callbacks)):
             raise TypeError(f"callbacks must be functions, not {callbacks!r}")
         self.display = display_for(progress)
-        self.pools = WorkerPools(workers, self.tasks)
+        self.pools = WorkerPools(workers, self.tasks, devices_per_trial)
         self.serializer = Serializer(functions)
 
     def run(self, study: Study) -> Result:
@@ -108,7 +110,7 @@ class _Search:
         self.recorder = Recorder(self.status, folder, driver.serializer.dumps, driver.timeout, alone)
         self.confirmer, self.guard, self.interrupts = Confirmer(study, alone), FailFastGuard(study), Interrupts()
         self.files, self.patience = Watch(study), steering.Patience(study, driver.patience)
-        self.status.patience_limit, self.read_inbox = self.patience.limit, -math.inf
+        self.status.patience_limit, self.was_in_touch = self.patience.limit, -math.inf
         self.overtime_ends = self.clock.used + (self.clock.limit or 0)
         self.waiting: dict[WorkerGroup, deque[Job]] = {group: deque() for group in self.pools.groups}
         self.exhausted: set[WorkerGroup] = set()  # the study had no job for them when last asked
@@ -144,7 +146,7 @@ class _Search:
         if self._out_of_time():
             return
         self._queue(self.confirmer.next_job())
-        self._read_inbox()
+        self._keep_in_touch()
         self._look_ahead()
         if self._over():
             return
@@ -152,7 +154,7 @@ class _Search:
         while not self.stop_reason and not self._out_of_time():
             self.files.check_scripts()
             self.files.note_outputs()
-            self._read_inbox()
+            self._keep_in_touch()
             busy = self._dispatch()
             if self._over():
                 return
@@ -169,9 +171,11 @@ class _Search:
                 self.display.say("Waiting for a worker to become ready.")
                 self.had_worker = math.inf
 
-    def _read_inbox(self) -> None:
-        if self.clock.used >= self.read_inbox + TICK:
-            self.read_inbox = self.clock.used
+    def _keep_in_touch(self) -> None:
+        """With other processes, which watch the store or enqueue trials."""
+        if self.clock.used >= self.was_in_touch + TICK:
+            self.was_in_touch = self.clock.used
+            self.study.flush()
             for news in steering.receive(self.study):
                 self.display.say(news)
                 self.exhausted.clear()

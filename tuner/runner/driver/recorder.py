@@ -104,6 +104,7 @@ class Recorder:
             seed=zlib.crc32(f"{self.study.seed} {job.setting} {job.repeat}".encode()) >> 1,  # any library takes 31 bits
             repeat=job.repeat,
             has_completed=self.has_completed,
+            on_all_ranks=trains,
         )
         if trains and self.study.notes.get(SCORE_NOTE) == "best":
             (objective,) = problem.objectives.items()

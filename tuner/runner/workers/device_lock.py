@@ -9,6 +9,10 @@ from tuner.runner.messages import Claimed, Event, Gone, Ready, Released, Startin
 from tuner.runner.workers.pool import Handle
 
 
+def _share(a: Handle, b: Handle) -> bool:
+    return not set(a.device.split(",")).isdisjoint(b.device.split(","))
+
+
 class DeviceLock:
     """For one machine. It works in the threads that bring events, so a busy driver never prolongs a suspension."""
 
@@ -43,10 +47,10 @@ class DeviceLock:
 
     def _admit(self, worker: Handle) -> None:
         self._clear(worker)
-        worker.answer(any(other.device == worker.device for other in self._held))
+        worker.answer(any(_share(other, worker) for other in self._held))
 
     def _clear(self, holder: Handle) -> None:
         for other in self._workers - self._held - {holder}:
-            if self._claims[holder].machine or other.device == holder.device:
+            if self._claims[holder].machine or _share(other, holder):
                 other.suspend()
                 self._held.add(other)

@@ -1,6 +1,7 @@
 """Which device and how many threads each worker gets."""
 
 import contextlib
+import itertools
 import math
 import os
 import re
@@ -11,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+
+from tuner.runner.ranks import DEVICES_VARIABLE
 
 Devices = int | str | Sequence[object] | None
 THREAD_VARIABLES = (
@@ -34,6 +37,7 @@ class Slot:
 
     device: str = "cpu"  # as the caller numbers it
     gpu: str | None = None  # its entry in CUDA_VISIBLE_DEVICES
+    ranks: tuple[str, ...] = ()  # where it runs a trial on several devices, each as the worker sees it
 
     @property
     def own_device(self) -> str:
@@ -43,6 +47,7 @@ class Slot:
     def environment(self, threads: int) -> dict[str, str]:
         environment = {"PYTHONIOENCODING": "utf-8"} | own_environment()  # Windows would write a log in its code page
         environment |= {name: str(min(threads, wanted_threads(environment, name))) for name in THREAD_VARIABLES}
+        environment |= {DEVICES_VARIABLE: ",".join(self.ranks)}
         return environment | dict.fromkeys(GPU_VARIABLES, self.gpu) if self.gpu else environment
 
 
@@ -119,6 +124,26 @@ def slots_for(workers: Devices) -> list[Slot]:
     if not isinstance(workers, Sequence):
         return [Slot()] * count
     return [slot for device in workers for slot in _slots_on(str(device).strip())]
+
+
+def one_group(size: int) -> Devices:
+    """The first GPUs if there are any, and otherwise CPU workers."""
+    return [f"cuda:{i}" for i in range(size)] if _default_device() == "cuda" else size
+
+
+def grouped(slots: Sequence[Slot], size: int) -> list[Slot]:
+    """A slot for each `size` neighbours."""
+    if len(slots) % size:
+        raise ValueError(f"devices_per_trial={size} needs a multiple of {size} workers, and there are {len(slots)}")
+    return list(slots) if size == 1 else [_joined(group) for group in itertools.batched(slots, size)]
+
+
+def _joined(group: Sequence[Slot]) -> Slot:
+    gpus = list(dict.fromkeys(slot.gpu for slot in group if slot.gpu))
+    if {slot.device.partition(":")[0] for slot in group} not in ({"cpu"}, {"cuda"}):
+        raise ValueError("the devices of one trial must all be CPU workers, or all CUDA or AMD GPUs")
+    ranks = tuple(f"cuda:{gpus.index(slot.gpu)}" if slot.gpu else "cpu" for slot in group)
+    return Slot(",".join(dict.fromkeys(slot.device for slot in group)), ",".join(gpus) or None, ranks)
 
 
 def _slots_on(device: str) -> list[Slot]:

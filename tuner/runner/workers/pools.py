@@ -11,7 +11,7 @@ from tuner.errors import TunerError
 from tuner.runner.capture.payload import Payload
 from tuner.runner.messages import Claimed, Ended, Event, Gone, Ready, Released, Reported, Starting
 from tuner.runner.workers.device_lock import DeviceLock
-from tuner.runner.workers.devices import Devices, available_cores, slots_for
+from tuner.runner.workers.devices import Devices, available_cores, grouped, one_group, slots_for
 from tuner.runner.workers.pool import Handle, LocalPool, Pool
 
 WorkersArgument = Devices | Pool | Mapping[str, Devices | Pool]
@@ -29,16 +29,21 @@ class WorkerGroup:
 
 
 class WorkerPools:
-    def __init__(self, workers: WorkersArgument, tasks: Collection[str]) -> None:
+    def __init__(self, workers: WorkersArgument, tasks: Collection[str], devices_per_trial: int = 1) -> None:
         if isinstance(workers, Mapping) and set(workers) != set(tasks):
             raise ValueError(f"workers must name each of the tasks {list(tasks)}, not {list(workers)}")
+        if workers is None and devices_per_trial > 1:
+            workers = one_group(devices_per_trial)
         wanted: dict[str | None, Devices | Pool] = {**workers} if isinstance(workers, Mapping) else {None: workers}  # type: ignore[dict-item]
         slots = {task: slots_for(each) for task, each in wanted.items() if not isinstance(each, Pool)}
         threads = max(1, available_cores() // max(1, sum(map(len, slots.values()))))
         self.groups: list[WorkerGroup] = []
         first = 0
         for task, each in wanted.items():
-            pool = each if isinstance(each, Pool) else LocalPool(slots[task], threads, first)
+            size = devices_per_trial if task in (None, "train") else 1
+            pool = each if isinstance(each, Pool) else LocalPool(grouped(slots[task], size), threads, first)
+            if hasattr(pool, "devices_per_trial"):  # a cluster groups the devices of each machine
+                pool.devices_per_trial = size
             if any(pool is group.pool for group in self.groups):
                 raise ValueError("workers gives one pool to two tasks; pass it alone, or make one for each task")
             self.groups.append(WorkerGroup(pool, task))

@@ -13,6 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tuner.runner.messages import (
+    BOOTSTRAP,
     Began,
     Channel,
     Claimed,
@@ -31,17 +32,6 @@ from tuner.runner.workers.devices import Slot
 
 LONGEST_HOLD = 30.0  # seconds that a worker is suspended at most, since the one that times may need a lock it holds
 EXIT_GRACE = 1.0  # seconds for an idle worker's exit handlers, short enough for Ctrl-C to return at once
-
-# The pipes move off the standard descriptors before anything is imported that might print.
-BOOTSTRAP = """
-import os, sys
-pipes = os.dup(0), os.dup(1)
-os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-os.dup2(2, 1)
-sys.path[:] = sys.argv[1:]
-from tuner.runner.workers.worker import serve
-serve(*pipes)
-"""
 
 
 class Stopwatch:
@@ -172,7 +162,7 @@ class Supervisor:
         fault = None
         try:
             self._emit(self, Starting())
-            self._send((slot.own_device, sys.argv, payload_path))
+            self._send((slot.own_device, sys.argv, payload_path, False))
             while True:
                 self._relay(self._channel.receive())
         except EOFError:

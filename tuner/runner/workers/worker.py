@@ -5,12 +5,15 @@ import ctypes
 import errno
 import faulthandler
 import gc
+import importlib
 import json
 import os
 import pickle
 import signal
 import socket
 import sys
+import threading
+import time
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -22,18 +25,20 @@ from tuner.runner.arguments import Arguments
 from tuner.runner.capture.captured import Captured
 from tuner.runner.capture.usercode import loaded
 from tuner.runner.messages import Began, Channel, Claimed, Ended, JobSpec, Metrics, Ready, Released
+from tuner.runner.ranks import ALONE, DEVICES_VARIABLE, Follower, Leader, Ranks, fits
 from tuner.runner.trial import StopTrial, WorkerTrial, sendable
 from tuner.runner.workers.import_timer import ImportTimer
 
 LEAK_SHARE = 0.02  # of a GPU's memory that later jobs may add to what a task's first one kept: room for workspaces
+CAUSE_SECONDS = 0.5  # for the death of another rank to be seen, which may be why rank 0's collective failed
 DISK_FULL = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 
 loading = False  # true while the functions are being loaded, which imports the user's other modules
 
 
 class Worker:
-    def __init__(self, channel: Channel, device: str, captured: Captured) -> None:
-        self.channel, self.device, self.captured = channel, device, captured
+    def __init__(self, channel: Channel, device: str, captured: Captured, ranks: Ranks = ALONE) -> None:
+        self.channel, self.device, self.captured, self.ranks = channel, device, captured, ranks
         self.arguments = {task: Arguments(function) for task, function in captured.functions.items()}
         self._timing: dict[str, Any] = {}
         self._claims = 0
@@ -63,10 +68,13 @@ class Worker:
         self._timing = timing
 
     def run(self, spec: JobSpec) -> Ended:
-        self._timing = {}
+        self._timing, ranks = {}, self.ranks if spec.on_all_ranks else ALONE
+        if not (ranks.rank or fits(spec, ranks.size)):
+            spec = _afresh(spec)
+        ranks.begin(spec)
         try:
             with _output_to(spec):
-                ended = self._attempt(spec)
+                ended = self._attempt(spec, ranks)
         except OSError as error:  # the log could not be written
             ended = self._failure(error)
         if self._timing:
@@ -75,25 +83,35 @@ class Worker:
             _leave_blameless()  # what earlier jobs kept may be the cause
         return replace(ended, timing=self._timing, retires=ended.retires or self._gpu_is_unusable(spec.task))
 
-    def _attempt(self, spec: JobSpec) -> Ended:
+    def _attempt(self, spec: JobSpec, ranks: Ranks) -> Ended:
         try:
-            trial, returned = self._call(spec)
+            trial, returned = self._call(spec, ranks)
             if trial.starts_again:
                 obstacle = trial.continuation.obstacle
                 print(f"Starting again from the first step, since {obstacle}.", file=sys.stderr)
                 del trial
                 self.captured.reset()
-                afresh = replace(spec, restore=None, loop=None, start=0, scratch=spec.scratch / "again")
-                return replace(self._attempt(afresh), continues=False, obstacle=obstacle)
+                return replace(self._attempt(_afresh(spec), ranks), continues=False, obstacle=obstacle)
+            # After StopTrial, other ranks may be waiting for this one in the process group, so they are ended.
+            is_cut = isinstance(returned, StopTrial) and ranks.size > 1
             if isinstance(returned, StopTrial) and not trial.stopped:
-                return Ended(trial.metrics, stopped_itself=True, info=json.loads(json.dumps(trial.info)))
+                info = json.loads(json.dumps(trial.info))
+                return Ended(trial.metrics, stopped_itself=True, info=info, retires=is_cut)
+            ranks = ALONE if is_cut else ranks
+            while ranks.meet("end") is None:
+                pass
+            checkpoint = ranks.merged(trial.last_checkpoint())
+            continues, obstacles = zip(*ranks.exchange((trial.saver.continues, trial.continuation.obstacle)))
             best = trial.saver.best.metrics if trial.saver.best else {}
             return Ended(
-                None if trial.stopped else trial.metrics | _named(returned, spec.metrics, trial.metrics) | best,
+                None
+                if trial.stopped or ranks.rank
+                else trial.metrics | _named(returned, spec.metrics, trial.metrics) | best,
                 complete=not trial.stopped,
-                checkpoint=trial.last_checkpoint(),
-                continues=trial.saver.continues,
-                obstacle=trial.continuation.obstacle if trial.saver.is_used else None,
+                checkpoint=checkpoint,
+                continues=all(continues),
+                obstacle=next(filter(None, obstacles), None) if trial.saver.is_used else None,
+                retires=is_cut,
                 steps=trial.step,
                 may_end_early=trial.may_end_early,
                 info=json.loads(json.dumps(trial.info)),
@@ -104,8 +122,10 @@ class Worker:
             if os.getpid() != self._pid:  # a child that the trial forked has returned from the function
                 os._exit(0)
 
-    def _call(self, spec: JobSpec) -> tuple[WorkerTrial, Any]:
-        trial = WorkerTrial(spec, pickle.loads(spec.params), self.device, self.channel)
+    def _call(self, spec: JobSpec, ranks: Ranks) -> tuple[WorkerTrial, Any]:
+        trial = WorkerTrial(spec, pickle.loads(spec.params), self.device, self.channel, ranks)
+        ranks.join_group(spec.scratch)
+        ranks.exchange(None)
         arguments = self.arguments[spec.task].select(trial.params | trial.fidelity, trial)
         claims = spec.alone and spec.task not in self._self_timing
         self.captured.prepare(spec.seed, repeat=spec.repeat > 0)
@@ -124,6 +144,9 @@ class Worker:
             print(text, file=sys.stderr)
         headline = f"{type(error).__name__}: {error}".strip().splitlines()[0]
         poisoned = self.device != "cpu" or isinstance(error, MemoryError) or "CUDA" in headline or "memory" in headline
+        if self.ranks.size > 1:
+            poisoned = True
+            time.sleep(0 if self.ranks.rank else CAUSE_SECONDS)
         full = any(isinstance(e, OSError) and e.errno in DISK_FULL for e in (error, error.__context__))
         return Ended(
             error=f"{headline}\n{text}", misused=isinstance(error, UsageError), disk_full=full, retires=poisoned
@@ -150,6 +173,10 @@ class Worker:
             self._tasks_run.add(task)
             self._gpu_kept = max(share, self._gpu_kept)
         return share > self._gpu_kept + LEAK_SHARE
+
+
+def _afresh(spec: JobSpec) -> JobSpec:
+    return replace(spec, restore=None, files=(), loop=None, start=0, scratch=spec.scratch / "again")
 
 
 def _leave_blameless() -> None:
@@ -209,6 +236,7 @@ _libc: Any = ctypes.CDLL(None) if os.name == "posix" else None
 def _open_gpu(device: str) -> None:
     """Make the CUDA context now, or it would count as the first job's cost."""
     if device.startswith("cuda") and (torch := sys.modules.get("torch")) and torch.cuda.is_available():
+        torch.cuda.set_device(device)
         torch.zeros(1, device=device)
 
 
@@ -216,23 +244,42 @@ def serve(reader: int, writer: int) -> None:
     global loading
     channel = Channel(os.fdopen(reader, "rb"), os.fdopen(writer, "wb"))
     faulthandler.enable()  # a crash in native code leaves the Python stack in the log
+    working = threading.Semaphore(0)  # whoever takes it ends the job
+
+    def abort(ended: Ended) -> None:
+        if working.acquire(blocking=False):
+            channel.send(replace(ended, retires=True))
+            os._exit(0)
+        os._exit(1)
+
     with contextlib.suppress(EOFError, BrokenPipeError):  # the driver has finished with us
-        device, sys.argv, path = channel.receive()
+        device, sys.argv, path, is_follower = channel.receive()
+        size = len(os.environ.get(DEVICES_VARIABLE, "").split(","))
+        ranks = Follower(channel) if is_follower else Leader(size, path, abort) if size > 1 else ALONE
+        if size > 1:
+            importlib.import_module("torch.distributed")
         loading = True
         captured = Captured(path)
         loading = False
         _open_gpu(device)
-        worker = latency.observer = Worker(channel, device, captured)
-        sys.meta_path.insert(0, ImportTimer(channel))
+        worker = Worker(channel, device, captured, ranks)
         was_terminated = _watch_for_sigterm()
-        channel.send(Ready(os.getpid()))
+        ranks.exchange(None)
+        if not is_follower:
+            latency.observer = worker
+            sys.meta_path.insert(0, ImportTimer(channel))
+            channel.send(Ready(os.getpid()))
         while True:
             spec = channel.receive()
-            channel.send(Began())
+            if not is_follower:
+                channel.send(Began())
+            working.release()
             ended = worker.run(spec)
             if was_terminated():
                 _leave_blameless()
-            channel.send(ended)
-            if ended.retires:
+            working.acquire()
+            if not is_follower or ended.error or ended.stopped_itself:
+                channel.send(ended)
+            if ended.retires and not is_follower:
                 os._exit(0)  # a broken process may hang in its exit handlers
             captured.reset()  # while the driver stores the result
