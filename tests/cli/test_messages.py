@@ -48,7 +48,7 @@ def test_a_live_store_shows_its_running_jobs(tmp_path):
     with tuner.Study(X, minimize="y", fidelity={"n": tuner.Fidelity(1, 9, resumable=True)}, store=tmp_path) as study:
         study.report(study.begin({"x": 0.5}), 9, {"y": 2.0})
         live = str(tuner.load(tmp_path))
-    assert "1 running:\n  train of trial 0 at step 9 with y=2: x=0.5\nNo best trial yet" in live
+    assert "1 running:\n  trial 0 at step 9 with y=2: x=0.5\nNo best trial yet" in live
     assert "running" not in str(tuner.load(tmp_path))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import threading
@@ -13,6 +14,7 @@ from typing import Any
 from tuner.errors import StoreError
 from tuner.report import page
 from tuner.runner.workers.logs import read_end
+from tuner.study import load
 from tuner.study.follower import Follower
 
 LOG_BYTES = 2**18  # of a log's end
@@ -24,26 +26,36 @@ class ReportServer(ThreadingHTTPServer):
 
     def __init__(self, store: str | os.PathLike[str], port: int = 0) -> None:
         self._follower, self._lock = Follower(store), threading.Lock()
-        self._version, self._page, self._modelled = time.time_ns(), "", list[page.Section]()
-        self._due = self._models_due = 0.0
-        self._models_are_old = True
+        self._version, self._page, self._due = time.time_ns(), "", 0.0
+        self._modelled, self._is_drawn = list[page.Section](), False
+        self._models_are_old = threading.Event()
         super().__init__(("127.0.0.1", port), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/"
+        self._models_are_old.set()
+        threading.Thread(target=self._fit_models, args=(store,), daemon=True).start()
 
     def latest(self) -> tuple[str, str]:
         """A version, and the page without Plotly's script."""
         with self._lock:
             if (began := time.monotonic()) >= self._due:
-                changed = self._follower.refresh()
-                self._models_are_old |= changed
-                if self._models_are_old and began >= self._models_due:
-                    self._modelled, self._models_are_old = list(page.modelled_sections(self._follower.result)), False
-                    self._models_due, changed = began + REST_FOR_MODELS * (time.monotonic() - began), True
-                if changed:
-                    self._version += 1
+                if changed := self._follower.refresh():
+                    self._models_are_old.set()
+                if changed or not self._is_drawn:
+                    self._version, self._is_drawn = self._version + 1, True
                     self._page = page.render(self._follower.result, self._modelled, version=str(self._version))
                 self._due = began + REST * (time.monotonic() - began)
             return str(self._version), self._page
+
+    def _fit_models(self, store: str | os.PathLike[str]) -> None:
+        """They take seconds, so they have a thread and a copy of the store to themselves."""
+        while self._models_are_old.wait():
+            self._models_are_old.clear()
+            began = time.monotonic()
+            with contextlib.suppress(StoreError):  # the page will say so
+                sections = list(page.modelled_sections(load(store)))
+                with self._lock:
+                    self._modelled, self._is_drawn = sections, False
+            time.sleep(REST_FOR_MODELS * (time.monotonic() - began))
 
     def details(self, number: int) -> str | None:
         """A trial's traceback, and the end of its output."""

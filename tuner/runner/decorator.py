@@ -2,11 +2,12 @@
 
 import functools
 import inspect
+import os
 import reprlib
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from tuner.errors import StoreError
@@ -223,7 +224,8 @@ class Tuned[**P, R]:
 
     def _given(self, functions: Functions, args: Mapping[str, Any]) -> dict[str, Callable[..., Any]]:
         takers = {task: Arguments(function) for task, function in functions.items()}
-        for name in flattened(args, leaves=self._offered).keys() & self._offered:
+        heads = {name.partition(".")[0] for name in self._offered} | {*self._offered}
+        for name in flattened({k: args[k] for k in heads & args.keys()}, self._offered).keys() & self._offered:
             raise ValueError(f"args names {name!r}, which the search chooses; take it out of one of them")
         for name in args:
             if not any(each.path(name, each.config([*self._offered, *args])) for each in takers.values()):
@@ -236,8 +238,6 @@ class Tuned[**P, R]:
 
 def _shown(value: Any) -> Any:
     """An argument for the store, which may be a whole data set."""
-    return (
-        value
-        if isinstance(value, int | float | None) or (isinstance(value, str) and len(value) < 1000)
-        else reprlib.repr(value)
-    )
+    value = os.fspath(value) if isinstance(value, PurePath) else value
+    is_plain = isinstance(value, int | float | None) or (isinstance(value, str) and len(value) < 1000)
+    return value if is_plain else reprlib.repr(value)

@@ -75,11 +75,14 @@ def _medians(call: Callable[[], Any], gpus: Iterable[Any], least: int, seconds: 
 
 
 def _allocations() -> dict[Any, int]:
-    """Each GPU that torch holds memory on, and its count of allocations, where it keeps one."""
+    """Each GPU that torch uses, and its count of allocations, where it keeps one."""
     torch = sys.modules.get("torch")
     if torch and torch.cuda.is_initialized():
-        stats = {torch.device("cuda", i): torch.cuda.memory_stats(i) for i in range(torch.cuda.device_count())}
-        return {gpu: count for gpu, each in stats.items() if (count := each.get("allocation.all.allocated"))}
+        counts = [
+            torch.cuda.memory_stats(i).get("allocation.all.allocated", 0) for i in range(torch.cuda.device_count())
+        ]
+        # Other allocators than torch's own count nothing.
+        return {torch.device("cuda", i): n for i, n in enumerate(counts) if n or i == torch.cuda.current_device()}
     return (
         {torch.device("mps"): 0} if torch and torch.mps.is_available() and torch.mps.current_allocated_memory() else {}
     )

@@ -6,6 +6,7 @@ They meet over pipes and not in the process group, which is the function's to us
 import contextlib
 import os
 import queue
+import signal
 import socket
 import subprocess
 import sys
@@ -97,7 +98,9 @@ class Leader(Ranks):
                 while not isinstance(message := channel.receive(), Ended):
                     inbox.put(message)
                 self._abort(replace(message, error=message.error and f"Rank {rank}: {message.error}"))
-            self._abort(Ended(error=f"Crash: the process of rank {rank} ended with status {process.wait()}"))
+            if process.wait() == -signal.SIGTERM:  # the machine is being taken back, which is no fault of the job's
+                os.kill(os.getpid(), signal.SIGTERM)
+            self._abort(Ended(error=f"Crash: the process of rank {rank} ended with status {process.returncode}"))
 
         threading.Thread(target=listen, daemon=True).start()
 

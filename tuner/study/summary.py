@@ -30,6 +30,10 @@ def escaped(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def job_name(task: str, trial: int) -> str:
+    return f"trial {trial}" if task == "train" else f"{escaped(task)} of trial {trial}"
+
+
 def cause(error: str | None) -> str | None:
     """An error's first line, which says what went wrong; a traceback may follow it."""
     return error and error.strip().partition("\n")[0]
@@ -57,7 +61,7 @@ def summarise(history: History, tried: list[TrialResult], pareto: list[TrialResu
 
 def _running(history: History, job: Evaluation) -> str:
     latest = "".join(f" at step {step} with {listed(metrics)}" for step, metrics in job.curve[-1:])
-    return f"{job.task} of trial {job.setting}{latest}: {listed(history.settings[job.setting].params)[:400]}"
+    return f"{job_name(job.task, job.setting)}{latest}: {listed(history.settings[job.setting].params)[:400]}"
 
 
 def _params(trial: TrialResult) -> str:

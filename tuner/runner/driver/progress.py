@@ -17,7 +17,7 @@ from rich.text import Text
 
 from tuner.runner.clock import format_duration
 from tuner.runner.driver.status import Finished, Status
-from tuner.study.summary import escaped
+from tuner.study.summary import escaped, job_name
 
 REFRESH_SECONDS = 0.5
 WORKER_ROWS = 12  # fits a small terminal; further workers are counted
@@ -148,7 +148,7 @@ class _Panel(JupyterMixin):
             job, axis = attempt.job, status.study.problem.resumable
             levels = {name: f"{attempt.step}/{top}" if name == axis else top for name, top in job.fidelity.items()}
             latest = attempt.reports[-1][1] if attempt.reports else {}
-            doing = f"{_name(job.task, job.setting)}, {format_duration(status.seconds - attempt.began)}  "
+            doing = f"{job_name(job.task, job.setting)}, {format_duration(status.seconds - attempt.began)}  "
             detail = _pairs({**levels, **latest, **job.params} if job.task == status.study.problem.main else job.params)
             rows.add_row(Text(f"worker {attempt.worker}"), Text(doing + detail, no_wrap=True, overflow="ellipsis"))
         if len(status.running) > WORKER_ROWS or (status.running and status.idle):
@@ -185,12 +185,8 @@ def _best(status: Status) -> str:
     return f"{_pairs(best.metrics)} with {_pairs(best.params)}" if best else "none yet"
 
 
-def _name(task: str, trial: int) -> str:
-    return f"trial {trial}" if task == "train" else f"{escaped(task)} of trial {trial}"
-
-
 def _job(job: Finished) -> str:
-    what = f"{_name(job.task, job.number)} ({_pairs({**job.params, **job.fidelity})})"
+    what = f"{job_name(job.task, job.number)} ({_pairs({**job.params, **job.fidelity})})"
     if job.error:
         return f"{what} failed: {_short(job.error.splitlines()[0], 200)}"
     return f"{what} {'gave' if job.complete else 'stopped at'} {_pairs(job.metrics)} in {format_duration(job.seconds)}"
