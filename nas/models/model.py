@@ -62,6 +62,11 @@ class Model(Predictor):
         with self._evaluating(), torch.no_grad():
             return torch.cat([self(as_input(batch.to(device))) for batch in x.split(size)])
 
+    def plain_outputs_for(self, x: Tensor) -> Tensor:
+        """`outputs_for` on the CPU. A classifier's are calibrated log-probabilities, without the metric's offsets."""
+        outputs = self.outputs_for(x)
+        return ((outputs - self.offsets).log_softmax(dim=1) if self.classifies else outputs).cpu()
+
     def predict(self, inputs: Any) -> np.ndarray:
         """Labels or target values for inputs like the training data's.
 

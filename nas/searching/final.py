@@ -1,9 +1,8 @@
-"""The final training on the training and validation splits together, its test score, and its saved model."""
+"""The final training on the training and validation splits together: of which network, and whether again."""
 
 from __future__ import annotations
 
 import dataclasses
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,12 +20,12 @@ from nas.searching.assembly import Assembler, Assembly
 from nas.searching.plan import NOMINAL_SECONDS, Plan
 from nas.searching.request import Hardware, Request
 from nas.searching.result import FINAL_NOTE, search_state
+from nas.searching.scores import describe, test_seconds
 from nas.searching.winner import comparable, difference, gain_over
-from nas.sizing.limits import LATENCY, counts
+from nas.sizing.limits import LATENCY
 from nas.spaces.params import ARCHITECTURE, stored_graph
 from nas.training import augmentation
-from nas.training.fitting import Fitted, Fitting, Member, torch_threads
-from nas.training.metrics import per_class
+from nas.training.fitting import Fitting, Member, torch_threads
 from tuner.errors import TunerError
 from tuner.runner.checkpoints.state import STATE_FILE, load_state
 from tuner.runner.clock import Clock
@@ -36,7 +35,6 @@ from tuner.study import Study, TrialResult
 _BEGUN_NOTE, _PROGRESS_FOLDER = "nas_begun", "final"
 _CLOSING_SECONDS = 0.7  # for joining, calibrating and saving
 _LEAST_SECONDS = 0.5  # of training, however late it is
-_TIMED_EXAMPLES, _TEST_MARGIN = 100, 1.2  # to foresee how long the test will take
 _WORTH_REPEATING = 1.5  # times the seconds, before a resumed search trains an unchanged winner again
 _WORTH_REPLACING = 0.5  # and before it replaces a model within the limits by a new winner's
 _CUTOUT_EPOCHS = 60  # shorter trainings don't overfit enough to gain from it
@@ -156,7 +154,7 @@ class FinalTraining:
             self._remove_progress()
             as_tried = Assembly(networks[:1], False, leaders[0].metrics[LATENCY]) if leaders else None
             if parent and as_tried and self._is_hurried(leaders[0]):
-                return parent, self._describe(found, leaders, as_tried, parent, None) | {"seconds": seconds}
+                return parent, found | describe(request, leaders, as_tried, parent, None) | {"seconds": seconds}
             chosen = self._augmentation(parent or self._trained(self.result.best))
             assembly = Assembler(request, self.plan, self.hardware, seconds).assemble(networks, chosen["flip"])
             if not (assembly := assembly or as_tried):
@@ -168,9 +166,11 @@ class FinalTraining:
         whole = side_by_side(assembly.members)
         self.say(f"Training the final model, of {len(assembly.members)} x {assembly.members[0].to_text()}")
         with torch_threads(self.hardware.cores):
-            closing = _CLOSING_SECONDS + self._test_seconds(whole, assembly.mirrored)
+            closing = _CLOSING_SECONDS
+            if self.clock.limit:
+                closing += test_seconds(request.data, whole, assembly.mirrored, self.hardware.devices[0])
             fitted = fitting.run(max(self.clock.left - closing, _LEAST_SECONDS))
-            note = self._describe(found, leaders, assembly, fitted.model, fitted)
+            note = found | describe(request, leaders, assembly, fitted.model, fitted)
         return fitted.model, note | {"seconds": begun["seconds"], "recipe": vars(fitting.members[0].recipe)}
 
     def _augmentation(self, trained: Model | None) -> dict[str, Any]:
@@ -237,41 +237,3 @@ class FinalTraining:
             with suppress(OSError):  # there is none, or it still holds something
                 folder.rmdir()
         self.study.note(_BEGUN_NOTE, None)
-
-    # Its scores
-
-    def _test_seconds(self, network: Architecture, mirrored: bool) -> float:
-        if not (self.clock.limit and (test := self.request.data.test)):
-            return 0.0
-        model = Model(network, self.request.data.schema, mirrored).to(self.hardware.devices[0])
-        x, times = torch.tensor(test.x[:_TIMED_EXAMPLES]), []
-        for _ in range(2):
-            began = time.perf_counter()
-            model.outputs_for(x).cpu()
-            times.append(time.perf_counter() - began)
-        return _TEST_MARGIN * min(times) * len(test.y) / len(x)
-
-    def _describe(
-        self, found: dict[str, Any], leaders: list[TrialResult], assembly: Assembly, model: Model, fitted: Fitted | None
-    ) -> dict[str, Any]:
-        data, metric, offsets = self.request.data, self.request.metric, model.offsets.cpu().numpy()
-
-        def outputs_for(x: np.ndarray) -> np.ndarray:
-            outputs = model.outputs_for(torch.from_numpy(x)).cpu()
-            return ((outputs - model.offsets.cpu()).log_softmax(dim=1) if model.classifies else outputs).numpy()
-
-        assert data.validation
-        split, y = "validation", fitted.y if fitted else data.validation.y
-        outputs = fitted.outputs if fitted else outputs_for(data.validation.x)
-        metrics = dict(leaders[0].metrics) if leaders else metric.scores(outputs, y, offsets)
-        metrics |= {LATENCY: assembly.latency_ms, **counts(model.architecture, data.schema, model.mirrored)}
-        if data.test:
-            split, outputs, y = "test", outputs_for(data.test.x), data.test.y
-            metrics |= {f"test_{name}": value for name, value in metric.scores(outputs, y, offsets).items()}
-        note = found | {"metrics": metrics, "epochs": fitted.epochs if fitted else 0, "metric": metric.name}
-        note |= {"architecture": model.architecture.to_text(), "assembly": assembly.to_dict()}
-        if model.classifies:
-            table = per_class((outputs + offsets).argmax(axis=1), y, data.schema.outputs)
-            columns = {name: column.tolist() for name, column in table.items()}
-            note["classes"] = {"split": split, "columns": columns, "baseline": metric.baseline(y)}
-        return note

@@ -36,8 +36,7 @@ def _losses(model: Model, x: Tensor, y: Tensor, change: Callable[[Tensor], Tenso
     """What each image loses by the change, and what the network has learnt, in nats. None if that is too little."""
     x, y = x[:_MOST_IMAGES], y[:_MOST_IMAGES].cpu()
     plain, changed = (
-        functional.nll_loss((model.outputs_for(images) - model.offsets).cpu().log_softmax(1), y, reduction="none")
-        for images in (x, change(x))
+        functional.nll_loss(model.plain_outputs_for(images), y, reduction="none") for images in (x, change(x))
     )
     entropy = float(torch.special.entr(y.bincount() / len(y)).sum())
     learnt = entropy - float(plain.mean())

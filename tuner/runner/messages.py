@@ -16,7 +16,7 @@ pipes = os.dup(0), os.dup(1)
 os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 os.dup2(2, 1)
 sys.path[:] = sys.argv[1:]
-from tuner.runner.workers.worker import serve
+from tuner.runner.workers.serving import serve
 serve(*pipes)
 """
 

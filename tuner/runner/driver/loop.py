@@ -22,7 +22,7 @@ from tuner.runner.driver.status import Attempt, Finished, Status
 from tuner.runner.fingerprint.files import Watch
 from tuner.runner.messages import Ended, Event, Gone, JobSpec, Reported, Saved
 from tuner.runner.trial import unwrapped
-from tuner.runner.workers import worker as this_process
+from tuner.runner.workers import serving
 from tuner.runner.workers.pool import Handle
 from tuner.runner.workers.pools import WorkerGroup, WorkerPools, WorkersArgument
 from tuner.study import Job, Result, Study
@@ -67,7 +67,7 @@ class Driver:
         callbacks: Iterable[Callback] | Callback = (),
         alone: Collection[str] | None = None,
     ) -> None:
-        if this_process.loading:
+        if serving.loading:
             raise TunerError(
                 "A worker imported a module that starts a search as it is imported. "
                 'Put the call of run under `if __name__ == "__main__":`.'

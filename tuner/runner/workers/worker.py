@@ -1,21 +1,17 @@
-"""A warm worker process: it loads the functions once, then runs one job after another."""
+"""Running one job in a worker process, and judging whether the process can take another."""
 
 import contextlib
 import ctypes
 import errno
-import faulthandler
 import gc
-import importlib
 import json
 import os
 import pickle
 import signal
-import socket
 import sys
-import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -24,16 +20,13 @@ from tuner.runner import latency
 from tuner.runner.arguments import Arguments
 from tuner.runner.capture.captured import Captured
 from tuner.runner.capture.usercode import loaded
-from tuner.runner.messages import Began, Channel, Claimed, Ended, JobSpec, Metrics, Ready, Released
-from tuner.runner.ranks import ALONE, DEVICES_VARIABLE, Follower, Leader, Ranks, fits
+from tuner.runner.messages import Channel, Claimed, Ended, JobSpec, Metrics, Released
+from tuner.runner.ranks import ALONE, Ranks, fits
 from tuner.runner.trial import StopTrial, WorkerTrial, sendable
-from tuner.runner.workers.import_timer import ImportTimer
 
 LEAK_SHARE = 0.02  # of a GPU's memory that later jobs may add to what a task's first one kept: room for workspaces
 CAUSE_SECONDS = 0.5  # for the death of another rank to be seen, which may be why rank 0's collective failed
 DISK_FULL = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
-
-loading = False  # true while the functions are being loaded, which imports the user's other modules
 
 
 class Worker:
@@ -80,7 +73,7 @@ class Worker:
         if self._timing:
             self._self_timing.add(spec.task)
         if "out of memory" in (ended.error or "") and self._gpu_kept > self._gpu_loaded + LEAK_SHARE:
-            _leave_blameless()  # what earlier jobs kept may be the cause
+            leave_blameless()  # what earlier jobs kept may be the cause
         return replace(ended, timing=self._timing, retires=ended.retires or self._gpu_is_unusable(spec.task))
 
     def _attempt(self, spec: JobSpec, ranks: Ranks) -> Ended:
@@ -179,28 +172,10 @@ def _afresh(spec: JobSpec) -> JobSpec:
     return replace(spec, restore=None, files=(), loop=None, start=0, scratch=spec.scratch / "again")
 
 
-def _leave_blameless() -> None:
+def leave_blameless() -> None:
     """After a death by SIGTERM, the driver tries the job again in a new worker."""
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     signal.raise_signal(signal.SIGTERM)
-
-
-def _watch_for_sigterm() -> Callable[[], bool]:
-    """Says whether one has come, though a library caught it: Lightning raises, and others end their training early."""
-    heard, told = socket.socketpair()
-    heard.setblocking(False)
-    told.setblocking(False)
-    signal.set_wakeup_fd(told.detach(), warn_on_full_buffer=False)
-    if hasattr(os, "register_at_fork"):  # a pool ends its children with SIGTERM
-        os.register_at_fork(after_in_child=lambda: signal.set_wakeup_fd(-1))
-
-    def has_come() -> bool:
-        try:
-            return signal.SIGTERM in heard.recv(2**16)
-        except BlockingIOError:
-            return False
-
-    return has_come
 
 
 def _named(returned: Any, wanted: tuple[str, ...], reported: Metrics) -> Metrics:
@@ -231,55 +206,3 @@ def _output_to(spec: JobSpec) -> Iterator[None]:
 
 
 _libc: Any = ctypes.CDLL(None) if os.name == "posix" else None
-
-
-def _open_gpu(device: str) -> None:
-    """Make the CUDA context now, or it would count as the first job's cost."""
-    if device.startswith("cuda") and (torch := sys.modules.get("torch")) and torch.cuda.is_available():
-        torch.cuda.set_device(device)
-        torch.zeros(1, device=device)
-
-
-def serve(reader: int, writer: int) -> None:
-    global loading
-    channel = Channel(os.fdopen(reader, "rb"), os.fdopen(writer, "wb"))
-    faulthandler.enable()  # a crash in native code leaves the Python stack in the log
-    working = threading.Semaphore(0)  # whoever takes it ends the job
-
-    def abort(ended: Ended) -> None:
-        if working.acquire(blocking=False):
-            channel.send(replace(ended, retires=True))
-            os._exit(0)
-        os._exit(1)
-
-    with contextlib.suppress(EOFError, BrokenPipeError):  # the driver has finished with us
-        device, sys.argv, path, is_follower = channel.receive()
-        size = len(os.environ.get(DEVICES_VARIABLE, "").split(","))
-        ranks = Follower(channel) if is_follower else Leader(size, path, abort) if size > 1 else ALONE
-        if size > 1:
-            importlib.import_module("torch.distributed")
-        loading = True
-        captured = Captured(path)
-        loading = False
-        _open_gpu(device)
-        worker = Worker(channel, device, captured, ranks)
-        was_terminated = _watch_for_sigterm()
-        ranks.exchange(None)
-        if not is_follower:
-            latency.observer = worker
-            sys.meta_path.insert(0, ImportTimer(channel))
-            channel.send(Ready(os.getpid()))
-        while True:
-            spec = channel.receive()
-            if not is_follower:
-                channel.send(Began())
-            working.release()
-            ended = worker.run(spec)
-            if was_terminated():
-                _leave_blameless()
-            working.acquire()
-            if not is_follower or ended.error or ended.stopped_itself:
-                channel.send(ended)
-            if ended.retires and not is_follower:
-                os._exit(0)  # a broken process may hang in its exit handlers
-            captured.reset()  # while the driver stores the result
