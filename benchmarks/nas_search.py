@@ -137,6 +137,8 @@ def without_search(name, data, args, seed):
     timed = {network: request.limits.confirmed(network, data.schema, "cpu") for network in networks}
     print(*(f"{latency:.4g} ms: {network}" for network, latency in timed.items()), sep="\n")
     networks, each = [network for network in timed if timed[network] <= args.latency], joblib.delayed(trained)
+    if not networks:
+        raise SystemExit("None of these networks meets the limit.")
     request = dataclasses.replace(request, limits=Limits())  # the gauge can't be sent
     jobs = (each(network, request, seed, args.seconds, SATURATED[bool(args.start)]) for network in networks)
     return max(joblib.Parallel(cores)(jobs))

@@ -51,6 +51,7 @@ class Assembler:
     plan: Plan
     hardware: Hardware
     seconds: float
+    winner_met_limits: bool = False  # in its trial
 
     def assemble(self, leaders: list[Architecture], may_mirror: bool) -> Assembly | None:
         """`leaders` has the winner first, then networks that are about as good. None if nothing meets the limits."""
@@ -81,7 +82,10 @@ class Assembler:
         counts = range(self._most_members(winner), 0, -1) if self.request.ensemble else ()
         for count, mirrored in [*((count, may_mirror) for count in counts if count > 1 or may_mirror), (1, False)]:
             bounds = self._bounds(self.seconds * self.hardware.speed(count))
-            least = _ENOUGH * min(bounds.seconds, self.plan.usual_cost) if count > 1 or mirrored else 0.0
+            if count > 1 or mirrored:
+                least = _ENOUGH * min(bounds.seconds, self.plan.usual_cost)
+            else:  # other load only adds time, so a far slower timing than the trial's is the wrong one
+                least = _ENOUGH * bounds.cost(winner) if self.winner_met_limits else 0.0
             # A network that would be as small by itself is not held against an arrangement.
             least = min(least, bounds.cost(self._sized(winner, bounds)))
             bounds = dataclasses.replace(bounds, members=count, mirrored=mirrored)

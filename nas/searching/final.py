@@ -156,8 +156,8 @@ class FinalTraining:
             if parent and as_tried and self._is_hurried(leaders[0]):
                 return parent, found | describe(request, leaders, as_tried, parent, None) | {"seconds": seconds}
             chosen = self._augmentation(parent or self._trained(self.result.best))
-            assembly = Assembler(request, self.plan, self.hardware, seconds).assemble(networks, chosen["flip"])
-            if not (assembly := assembly or as_tried):
+            assembler = Assembler(request, self.plan, self.hardware, seconds, winner_met_limits=bool(leaders))
+            if not (assembly := assembler.assemble(networks, chosen["flip"]) or as_tried):
                 return None, {}
             begun = found | {"assembly": assembly.to_dict(), "augmentation": chosen, "seconds": seconds}
             self.study.note(_BEGUN_NOTE, begun)

@@ -74,6 +74,16 @@ def test_the_final_model_meets_any_limit_and_uses_most_of_it(planned, limit):
     assert 0.6 * limit < milliseconds(side_by_side(found.members), found.mirrored) == found.latency_ms <= limit
 
 
+def test_a_busy_machine_does_not_shrink_a_winner_that_met_the_limit(planned, monkeypatch):
+    request, plan = planned(300, 0.5)
+    winner = plan.networks[0]
+    slowed = 1.25 * 0.5 / milliseconds(winner)
+    monkeypatch.setattr(Limits, "time", lambda self, net, _, __, mirrored=False: slowed * milliseconds(net, mirrored))
+    untried = Assembler(request, plan, TWO_CORES, 20).assemble([winner], False)
+    assert flops(untried.members[0]) < 0.7 * flops(winner)
+    assert Assembler(request, plan, TWO_CORES, 20, winner_met_limits=True).assemble([winner], False) is None
+
+
 def test_the_time_model_learns_what_a_device_is_slow_at(data, planned):
     def seconds(network):  # a layer costs far more here than the prior says
         return 4e-6 * len(network) + 2e-12 * flops(network)
