@@ -1,4 +1,4 @@
-"""Throughput, worker use and store size: python -m benchmarks.scale [throughput] [workers] [store] [memory]"""
+"""Throughput, worker use and store size: python -m benchmarks.scale [throughput] [workers] [store] [memory] [live]"""
 
 import argparse
 import gc
