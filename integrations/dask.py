@@ -26,7 +26,7 @@ from tuner.runner.capture.payload import Payload
 from tuner.runner.checkpoints.saver import flush_files
 from tuner.runner.messages import Ended, Event, Gone, JobSpec, Saved
 from tuner.runner.workers import logs
-from tuner.runner.workers.devices import Devices, grouped, one_group, slots_for
+from tuner.runner.workers.devices import Devices, default_workers, grouped, slots_for
 from tuner.runner.workers.pool import CLOSE_SECONDS, Emit, Handle, LocalPool
 
 with needs_extra("dask"):
@@ -250,7 +250,7 @@ class _Agent:
 
     def __init__(self, token: str, lifeline: str, payload: Payload, each: _Layout, host: distributed.Worker) -> None:
         workers, size = each
-        slots = slots_for(one_group(size) if workers is None and size > 1 else workers)
+        slots = slots_for(default_workers(size) if workers is None else workers)
         self._token = token
         self._folder = Path(tempfile.mkdtemp(prefix="tuner-", dir=host.local_directory))
         self._outbox: queue.SimpleQueue[_Envelope] = queue.SimpleQueue()

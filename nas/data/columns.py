@@ -59,8 +59,10 @@ def interpret(table: Table, i: int, kind: str | None = None) -> Column | str:
 
 def holds_numbers(table: Table, i: int) -> bool:
     """Not if it has few values, and words among them that are too many for a slip, as in 0, 1, 2 and 3+."""
-    if not table.is_numeric(i) or table.values(i).dtype != object:
-        return table.is_numeric(i)
+    if not table.is_numeric(i):
+        return False
+    if table.values(i).dtype != object:
+        return True
     codes, texts = table.factorized(i)
     if len(texts) > _MOST_GRADES:
         return True

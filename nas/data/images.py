@@ -22,10 +22,8 @@ MAX_SIDE = 224  # photographs are shrunk to the side usual for ImageNet, unless 
 _NOT_IMAGES = {".txt", ".csv", ".json", ".xml", ".md", ".db", ".ini"}
 _FAULTS = OSError, ValueError, SyntaxError, Image.DecompressionBombError
 _FAULTS_SHOWN = 50
-_RANGE_SAMPLE, _BRIGHTEST = (
-    200,
-    (99.9, 98),
-)  # images; percentiles within each and among them, which pass over hot pixels
+_RANGE_SAMPLE = 200  # images
+_BRIGHTEST = 99.9, 98  # percentiles within each image and among them, which pass over hot pixels
 
 
 class _Header(NamedTuple):

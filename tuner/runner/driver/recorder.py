@@ -59,10 +59,8 @@ class Recorder:
 
     @property
     def budget(self) -> dict[str, Any]:
-        clock, trials = (
-            self.status.clock,
-            min(filter(None, [self.status.trials, self.status.patience_limit]), default=None),
-        )
+        clock = self.status.clock
+        trials = min(filter(None, [self.status.trials, self.status.patience_limit]), default=None)
         if clock.limit is None:
             return {"trials": trials}
         left = max(0.0, clock.left)

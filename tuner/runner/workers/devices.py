@@ -126,8 +126,10 @@ def slots_for(workers: Devices) -> list[Slot]:
     return [slot for device in workers for slot in _slots_on(str(device).strip())]
 
 
-def one_group(size: int) -> Devices:
-    """The first GPUs if there are any, and otherwise CPU workers."""
+def default_workers(size: int) -> Devices:
+    """Enough for one trial on `size` devices: the first GPUs if there are any, and otherwise CPU workers."""
+    if size == 1:
+        return None
     return [f"cuda:{i}" for i in range(size)] if _default_device() == "cuda" else size
 
 

@@ -11,7 +11,7 @@ from tuner.errors import TunerError
 from tuner.runner.capture.payload import Payload
 from tuner.runner.messages import Claimed, Ended, Event, Gone, Ready, Released, Reported, Starting
 from tuner.runner.workers.device_lock import DeviceLock
-from tuner.runner.workers.devices import Devices, available_cores, grouped, one_group, slots_for
+from tuner.runner.workers.devices import Devices, available_cores, default_workers, grouped, slots_for
 from tuner.runner.workers.pool import Handle, LocalPool, Pool
 
 WorkersArgument = Devices | Pool | Mapping[str, Devices | Pool]
@@ -32,8 +32,8 @@ class WorkerPools:
     def __init__(self, workers: WorkersArgument, tasks: Collection[str], devices_per_trial: int = 1) -> None:
         if isinstance(workers, Mapping) and set(workers) != set(tasks):
             raise ValueError(f"workers must name each of the tasks {list(tasks)}, not {list(workers)}")
-        if workers is None and devices_per_trial > 1:
-            workers = one_group(devices_per_trial)
+        if workers is None:
+            workers = default_workers(devices_per_trial)
         wanted: dict[str | None, Devices | Pool] = {**workers} if isinstance(workers, Mapping) else {None: workers}  # type: ignore[dict-item]
         slots = {task: slots_for(each) for task, each in wanted.items() if not isinstance(each, Pool)}
         threads = max(1, available_cores() // max(1, sum(map(len, slots.values()))))
