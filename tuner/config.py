@@ -139,6 +139,29 @@ class Config:
     leader_trainings: int = 3  # the fewest whose spread gives an interval of any use
     worth_repeating: float = 0.01  # the expected gain from a repeat, in deviations of the noise
 
+    # Related runs. Their scores are in standard deviations of a run's ranks.
+    related_fits: int = 8  # the runs with most results, whose hyper-parameters are fitted, averaged and shared
+    related_observations: int = 128  # of one run; with the next, it bounds the time however many runs there are
+    related_anchors: int = 256
+    related_scale_factor: float = 0.75  # on those length-scales: a run's trials cluster, and say little of the rest
+    related_pessimism: float = 1.0  # what a run never tried is likely to be worse than its median trial
+    related_tolerance: float = 0.5  # the regret at which a trial is 1/e as good as a run's winner
+    related_odds: float = 4.0  # that the runs say something about the new problem, before evidence
+    related_stray_pairs: float = 0.1  # of results, that come in either order whatever a good run expects
+    related_sharpness: float = 2.0  # on the evidence of each result
+    related_results: int = 96  # the latest, by which runs are weighed
+    related_agreement_weight: float = 20.0  # of their curves, in jobs at most, so that this search can overrule them
+    leaders_per_run: int = 10  # from which the portfolio is chosen
+    portfolio_candidates: int = 500  # in all, or one for each run
+    portfolio_size: int = 6  # trials at most
+    portfolio_gain: float = 0.02  # in closeness, below which a trial is a near copy of an earlier one
+    portfolio_relevance: float = 0.3  # the chance that the runs are related, below which it ends
+    portfolio_cost_power: float = 0.5  # on a trial's expected cost, where costs count
+    first_design_with_prior: int = 2  # the prior takes the place of the others
+    prior_power: float = 2.0
+    prior_half_life: float = 20.0  # the trials after which that power has halved
+    prior_floor: float = 1e-3  # of closeness, so that no region is ruled out
+
     # Recommending
     most_promise: float = 0.25  # below the best result that a cautious choice believes; more is extrapolation
 

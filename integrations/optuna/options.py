@@ -8,6 +8,7 @@ from typing import Literal
 from optuna.trial import FrozenTrial
 
 from integrations.optuna.outcomes import duration_of
+from tuner.history.related import RelatedRun
 from tuner.methods import Method
 from tuner.space.dimensions import is_number
 
@@ -19,6 +20,7 @@ class Options:
     method: Method
     cost: Cost = None
     budget: float | None = None
+    related: tuple[RelatedRun, ...] = ()
     prunes: bool = False  # whether there is a TunerPruner
     max_step: int | None = None
     min_step: int | None = None

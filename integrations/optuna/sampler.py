@@ -3,7 +3,7 @@
 import secrets
 import threading
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -16,9 +16,11 @@ from optuna.trial import FrozenTrial, TrialState
 from integrations.optuna import private
 from integrations.optuna.distributions import dimension_of
 from integrations.optuna.mirror import PROPOSAL, Mirror
+from integrations.optuna.opening import Opening
 from integrations.optuna.options import Cost, Options
 from tuner.methods import Method, Random, method_from
 from tuner.space import Params, Search, Space
+from tuner.study.related import Related, related_runs
 
 
 class TunerSampler(BaseSampler):
@@ -32,6 +34,7 @@ class TunerSampler(BaseSampler):
             doesn't end it.
         constraints_func: In place of `trial.set_constraint`: a function of a finished trial, whose
             values must each be at most 0.
+        related: Earlier searches on similar problems: Optuna studies, results, stores, folders of stores.
     """
 
     def __init__(
@@ -42,11 +45,12 @@ class TunerSampler(BaseSampler):
         cost: Cost = None,
         budget: float | None = None,
         constraints_func: Callable[[FrozenTrial], Sequence[float]] | None = None,
+        related: Related | Iterable[Related] = (),
     ) -> None:
         if seed is not None and not (isinstance(seed, Integral) and seed >= 0):
             raise ValueError(f"seed must be a whole number, 0 or more, not {seed!r}")
         self.seed = secrets.randbits(32) if seed is None else int(seed)
-        self.options = Options(method_from(method), cost, budget)
+        self.options = Options(method_from(method), cost, budget, tuple(related_runs(related)))
         self._constraints_func = constraints_func
         self.__setstate__({})
 
@@ -58,6 +62,7 @@ class TunerSampler(BaseSampler):
         self.lock = threading.RLock()
         self.mirror: Mirror | None = None
         self._mirrored: Any = None
+        self._opening = Opening(self.options, self.seed)
 
     def sync(self, study: Study) -> Mirror:
         """The mirror of a study, up to date. Hold `lock` while using it."""
@@ -103,6 +108,14 @@ class TunerSampler(BaseSampler):
         if moving and (position := trial.system_attrs.get(PROPOSAL, {}).get(param_name)) is not None:
             return dimension.decode(position)
         space = Space({param_name: dimension})
+        with self.lock:
+            known = (
+                self._opening.value(trial.number, param_name, space)
+                if not (self.mirror and self.mirror.finished)
+                else {}
+            )
+        if known:
+            return known[param_name]
         rng = np.random.default_rng([self.seed, trial.number, zlib.crc32(param_name.encode())])
         if trial.number == 0 and not isinstance(self.options.method, Random):
             params = space.initial(np.empty((0, 1)), Search(rng, lambda _: True, {}))

@@ -1,7 +1,9 @@
 """scikit-learn's `param_distributions` as a space, and its points as an estimator's parameters."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from functools import partial
+from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import stats
@@ -14,7 +16,11 @@ TAIL = 0.002  # of an unbounded distribution is left out at each open end
 EDGE = 1e-6  # and of a bounded one, whose ends are never drawn, and may be forbidden, as C=0 is
 DRAWS = 500  # stand for a distribution that can only be sampled
 
-Decoder = Callable[[Any], Any]
+
+class Coding(NamedTuple):
+    dimension: Dimension
+    decode: Callable[[Any], Any]  # the dimension's value as the estimator's
+    encode: Callable[[Any], Any]  # the reverse, to the nearest; None if there is none
 
 
 class Candidates:
@@ -25,32 +31,42 @@ class Candidates:
         if not branches or not all(isinstance(branch, Mapping) for branch in branches):
             raise TypeError(f"param_distributions must be a dict or a list of dicts, not {distributions!r}")
         self.space: dict[str, Dimension] = {}
-        self._decoders: dict[str, tuple[str, Decoder]] = {}
+        self._codings: dict[str, tuple[str, Coding]] = {}
         if len(branches) > 1 or not branches[0]:
             self.space[BRANCH] = Choice(range(len(branches)))
         for index, branch in enumerate(branches):
             when = {BRANCH: [index]} if len(branches) > 1 else None
             for name, given in sorted(branch.items()):
-                self.space[f"{index}:{name}"], decode = _dimension(name, given, when, rng)
-                self._decoders[f"{index}:{name}"] = name, decode
+                coding = _coding(name, given, when, rng)
+                self.space[f"{index}:{name}"], self._codings[f"{index}:{name}"] = coding.dimension, (name, coding)
+        self.names = list(branches[0]) if len(branches) == 1 else []  # that every trial sets
 
     def params(self, setting: Params) -> Params:
-        return {name: decode(setting[key]) for key, (name, decode) in self._decoders.items() if key in setting}
+        return {name: each.decode(setting[key]) for key, (name, each) in self._codings.items() if key in setting}
+
+    def nearest(self, params: Params) -> Params:
+        """The reverse of `params`, for some of `names`."""
+        found = {key: each.encode(params[name]) for key, (name, each) in self._codings.items() if name in params}
+        return {key: value for key, value in found.items() if value is not None}
 
 
-def _dimension(name: str, given: Any, when: When, rng: np.random.RandomState) -> tuple[Dimension, Decoder]:
+def _coding(name: str, given: Any, when: When, rng: np.random.RandomState) -> Coding:
     if isinstance(given, Dimension):
         if given.when:
             raise ValueError(f"{name!r} has when=; in param_distributions, a list of dicts gives conditions")
         if isinstance(given, Float):
-            return type(given)(given.low, given.high, log=given.log, step=given.step, when=when), lambda value: value
+            return Coding(type(given)(given.low, given.high, log=given.log, step=given.step, when=when), _same, _same)
         given = getattr(given, "choices", None)
     family = getattr(given, "dist", None)
     if isinstance(family, type(stats.randint)):
-        return Int(*given.support(), when=when), int
+        return Coding(Int(*given.support(), when=when), int, _same)
     if isinstance(family, stats.rv_continuous):  # searched by quantile, so that loguniform gives a log scale
         low, high = np.isinf(given.support()) * TAIL
-        return Float(low, 1 - high, when=when), lambda quantile: float(given.ppf(np.clip(quantile, EDGE, 1 - EDGE)))
+        return Coding(
+            Float(low, 1 - high, when=when),
+            lambda quantile: float(given.ppf(np.clip(quantile, EDGE, 1 - EDGE))),
+            lambda value: float(given.cdf(value)),
+        )
     if hasattr(given, "rvs"):
         given = [given.rvs(random_state=rng) for _ in range(DRAWS)]
     if isinstance(given, str | Mapping) or not isinstance(given, Iterable) or not (values := list(given)):
@@ -58,5 +74,15 @@ def _dimension(name: str, given: Any, when: When, rng: np.random.RandomState) ->
     if all(isinstance(value, str | None) or is_number(value) for value in values):
         values = list({(type(value), value): value for value in values}.values())  # 1 and 1.0 often differ in meaning
     if len(values) > 2 and len(set(map(type, values))) == 1 and all(map(is_number, values)):
-        return Int(0, len(values) - 1, when=when), sorted(values).__getitem__
-    return Choice(range(len(values)), when=when), values.__getitem__
+        values.sort()
+        return Coding(Int(0, len(values) - 1, when=when), values.__getitem__, partial(_nearest, values))
+    return Coding(Choice(range(len(values)), when=when), values.__getitem__, partial(_nearest, values))
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _nearest(values: list[Any], value: Any) -> int | None:
+    numbers = [place for place, each in enumerate(values) if isinstance(each, Real)]
+    return min(numbers, key=lambda place: abs(float(values[place]) - value), default=None)

@@ -18,6 +18,7 @@ from sklearn.utils.metaestimators import _safe_split
 from sklearn.utils.validation import _check_method_params, _num_samples
 
 from integrations.sklearn.candidates import Candidates
+from integrations.sklearn.portfolios import related_to
 from integrations.sklearn.session import PREDICT_MS, SCORE, SHARE, Fits, Row, Session
 from integrations.sklearn.subsets import Subsets
 from tuner.methods import Method
@@ -44,6 +45,7 @@ class TunerSearchCV(BaseSearchCV):
         max_predict_ms: A limit on the median time of `predict`.
         predict_rows: The rows that `predict` is timed on.
         method: The name of one of the tuner's methods, or a method object.
+        portfolio: False leaves out what the package has learned about LightGBM and XGBoost from public tables.
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -54,6 +56,7 @@ class TunerSearchCV(BaseSearchCV):
         "max_predict_ms": [Interval(Real, 0, None, closed="neither"), None],
         "predict_rows": [Interval(Integral, 1, None, closed="left")],
         "method": [str, Method],
+        "portfolio": ["boolean"],
     }
 
     def __init__(
@@ -76,6 +79,7 @@ class TunerSearchCV(BaseSearchCV):
         max_predict_ms: float | None = None,
         predict_rows: int = 1,
         method: str | Method = "auto",
+        portfolio: bool = True,
     ) -> None:
         super().__init__(
             estimator=estimator,
@@ -90,7 +94,7 @@ class TunerSearchCV(BaseSearchCV):
         )
         self.param_distributions, self.n_iter, self.random_state = param_distributions, n_iter, random_state
         self.min_resources, self.max_time, self.method = min_resources, max_time, method
-        self.max_predict_ms, self.predict_rows = max_predict_ms, predict_rows
+        self.max_predict_ms, self.predict_rows, self.portfolio = max_predict_ms, predict_rows, portfolio
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -129,6 +133,7 @@ class TunerSearchCV(BaseSearchCV):
             fidelity={SHARE: Fidelity(least / count, 1.0)} if least <= WORTH_SUBSAMPLING * count else None,
             constraints={PREDICT_MS: AtMost(self.max_predict_ms)} if self.max_predict_ms else None,
             method=self.method,
+            related=related_to(self.estimator, candidates) if self.portfolio else (),
             repeats=False,  # the folds are already a candidate's repeats
             seed=int(rng.randint(2**31 - 1)),
         )

@@ -47,7 +47,6 @@ class Context:
     time_left: float | None = None
     time_used: float | None = None  # as a share
     must_guess: bool = False  # whether there is no time left to consult a model
-    hints: list[Params] = field(default_factory=list)  # what did well in related searches, best first
     informed: bool = False  # whether the initial design is done
     revisits: bool = False  # whether a paused trial may be proposed as if it were new
     best_new: Any = None  # `look_ahead.best_new`, once it has been worked out

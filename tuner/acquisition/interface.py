@@ -15,6 +15,7 @@ class Acquisition:
     needs_model: ClassVar[bool] = True  # if so, it is asked only after the initial design
     needs_gp: ClassVar[bool] = False  # whether it uses more of a posterior than the interface gives
     chooses_rung: ClassVar[bool] = False  # whether it also sets `state.entry_rung`
+    uses_prior: ClassVar[bool] = False  # whether related runs steer it, so that a smaller initial design will do
 
     @property
     def serves_several_objectives(self) -> bool:

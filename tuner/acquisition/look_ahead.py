@@ -26,6 +26,7 @@ from tuner.acquisition.improvement import Front
 from tuner.acquisition.incumbents import Incumbents
 from tuner.acquisition.interface import Acquisition
 from tuner.acquisition.pending import kriging_believer, log_spacing
+from tuner.acquisition.related import log_prior
 from tuner.history.state import OpportunityCost
 from tuner.space import Array, Params, Score
 from tuner.space.problem import Levels
@@ -164,8 +165,12 @@ def best_new(look_ahead: LookAhead) -> NewTrial:
     if context.best_new is None:
         spacing, rung = log_spacing(context), entry_rung(context)
         seeds, effort = look_ahead.incumbents.seeds(), context.config.cheap_search if rung < context.rungs.top else 1.0
+        prior = log_prior(context)
         params = context.maximize(
-            lambda rows: look_ahead.rate_of_new(rows, rung) + spacing(rows), seeds=seeds, rounds=0, effort=effort
+            lambda rows: look_ahead.rate_of_new(rows, rung) + spacing(rows) + prior(rows),
+            seeds=seeds,
+            rounds=0,
+            effort=effort,
         )
         context.best_new = NewTrial(
             params, look_ahead.enter(params) if params and look_ahead.uses_cheap_rungs else -math.inf
@@ -180,7 +185,7 @@ class CostAware(Acquisition):
     Value is discounted towards the ends of ranges: on plateaus and cliffs a model alone sticks to the corners.
     """
 
-    chooses_rung = True
+    chooses_rung = uses_prior = True
 
     def propose(self, context: Context) -> Params | None:
         return best_new(LookAhead(Incumbents(context))).params

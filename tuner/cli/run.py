@@ -25,6 +25,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="how to find a metric or the resumable axis in a line, with one group around the number",
     )
     parser.add_argument(
+        "--related", action="append", default=[], metavar="FOLDER", help="a store, or a folder of stores, to learn from"
+    )
+    parser.add_argument(
         "--allow-code-change", action="store_true", help="the old scores hold, although the program has changed"
     )
 
@@ -38,6 +41,7 @@ def run(args: argparse.Namespace) -> int:
 
     options, given = read_problem(args.problem), search_options(args)
     options |= {name: given.pop(name) for name in ("seed", "method") if name in given}
+    options["related"] = args.related
     if args.trials is None and args.time is None:
         raise ValueError("say when to stop, with --trials or --time")
     goals = ("minimize", "maximize", "fidelity", "constraints", "tasks", "depends", "observe")

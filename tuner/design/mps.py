@@ -88,7 +88,7 @@ class MPS(Method):
         return PosteriorCache(engine, self.goal, self.models)
 
     def is_informed(self, context: Context) -> bool:
-        history, size = context.history, self.design_size(context.problem)
+        history, size = context.history, self.design_size(context)
         waiting = [name for name in self.goal.quantities if name not in self.models or self.models[name].needs_results]
         if len(history.settings) < (size if waiting else self.first_design or 0):
             return False

@@ -36,6 +36,7 @@ class History:
         self.outdated: list[Evaluation] = []  # finished, but unknown to the models and never the best
         self.spent = 0.0
         self.trained = 0  # trials that reached training
+        self.tried: set[int] = set()  # trials with a job that is not outdated
         self.rejected_in_a_row = 0
         self.can_continue = True  # False once a job has shown that its code's checkpoints don't serve
         self._unresumable = -1  # the latest code version whose checkpoints did not serve
@@ -83,6 +84,7 @@ class History:
     def open(self, evaluation: Evaluation) -> None:
         setting = self.settings[evaluation.setting]
         self.running[evaluation.number] = evaluation
+        self.tried.add(setting.index)
         if evaluation.task == self.problem.main:
             self.trained += self._counts_as_trial(setting)
             setting.trainings.append(evaluation)

@@ -55,6 +55,14 @@ class Observations(Rows):
     def is_cheap(self) -> Array:
         return np.asarray(self.log_gaps.any(1))
 
+    def with_values(self, values: Array) -> Observations:
+        other = self._of(self.array.copy())
+        other.array[:, 1] = values
+        return other
+
+    def times(self, factor: float) -> Observations:
+        return self.with_values(factor * self.values)
+
     def at_full_fidelity(self) -> Observations:
         return self[~self.is_cheap]
 

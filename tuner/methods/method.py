@@ -13,6 +13,7 @@ import numpy as np
 from tuner.acquisition import Acquisition, Context, Pointwise, Suggestion
 from tuner.acquisition.feasibility import log_feasible
 from tuner.acquisition.pointwise import Utility
+from tuner.acquisition.related import portfolio
 from tuner.config import DEFAULT, Config
 from tuner.history import Evaluation
 from tuner.schedulers import Scheduler, screening
@@ -20,6 +21,8 @@ from tuner.space import Params, Problem
 from tuner.space.dimensions import is_number
 from tuner.surrogates import AdditiveGP, FunctionSurrogate, GPSurrogate, Surrogate
 from tuner.surrogates.function import Regressor
+
+MOST_TRIED = 16  # of the portfolio's choices, for one that `where=` and the limits allow
 
 
 class Parts(NamedTuple):
@@ -121,7 +124,7 @@ class Method:
         return self._assign(context, params, screening.next_task(context, params))
 
     def keep_going(self, context: Context, job: Evaluation) -> bool:
-        has_results = len(context.history.finished) >= self.design_size(context.problem)
+        has_results = len(context.history.finished) >= self.design_size(context)
         context.informed = has_results and self.is_informed(context)
         return self.parts.scheduler.keep_going(context, job)
 
@@ -129,6 +132,8 @@ class Method:
         _, acquisition, scheduler = self.parts
         if context.must_guess and context.history.finished:
             return context.problem.domain.draw(context.rng, context.admit, context.fixed)
+        if acquisition.needs_model and (params := _known(context)):
+            return params
         if not context.informed:
             return _initial(context)
         context.revisits = scheduler.revisits
@@ -142,15 +147,16 @@ class Method:
         trains = task == context.problem.main
         return Suggestion(params, task, self.parts.scheduler.fidelity(context, params) if trains else {})
 
-    def design_size(self, problem: Problem) -> int:
-        return self.first_design or self.config.first_design
+    def design_size(self, context: Context) -> int:
+        has_prior = context.models.related and self.parts.acquisition.uses_prior
+        return self.first_design or (self.config.first_design_with_prior if has_prior else self.config.first_design)
 
     def is_informed(self, context: Context) -> bool:
         """Whether the initial design is done."""
-        size = self.design_size(context.problem)
+        size = self.design_size(context)
         if not self.parts.acquisition.needs_model:
             return True
-        if len(context.history.settings) < max(size, 1 + len(context.hints)):
+        if len(context.history.settings) < size:
             return False
         return all(len(context.models.observations(metric)) >= min(size, 3) for metric in context.problem.objectives)
 
@@ -186,13 +192,20 @@ class Method:
         self.require(name, holds, f"a whole number from {low} to {high}")
 
 
+def _known(context: Context) -> Params | None:
+    """The user's guess, and then the portfolio of related runs."""
+    domain, search = context.problem.domain, context.search()
+    guesses = [] if context.history.settings else [domain.guess()]
+    for known in filter(None, [*guesses, *portfolio(context)[:MOST_TRIED]]):
+        if params := domain.initial(np.empty((0, domain.width)), search._replace(fixed={**known, **context.fixed})):
+            return params
+    return None
+
+
 def _initial(context: Context) -> Params | None:
-    """What the user knows, then a spread. While nothing but rejections or failures come back, models steer."""
+    """A spread. While nothing but rejections or failures come back, models steer."""
     history, domain, search = context.history, context.problem.domain, context.search()
     taken = history.rows.array[[trial.index for trial in history.settings[-256:] if trial.modelled]]
-    for known in [*filter(None, [domain.guess(), *context.hints])][len(history.settings) :]:
-        if params := domain.initial(taken[:0], search._replace(fixed={**known, **context.fixed})):
-            return params
     misses = len(history.settings) - history.trained - len(history.waiting) + history.failures
     if misses < context.config.misses_before_steering:
         return domain.initial(taken, search)

@@ -313,8 +313,8 @@ class AddUCB(_Published):
     def own_acquisition(self) -> Acquisition:
         return AdditiveBound(self.beta)
 
-    def design_size(self, problem: Problem) -> int:
-        return self.first_design or max(super().design_size(problem), min(problem.domain.width, 10))
+    def design_size(self, context: Context) -> int:
+        return self.first_design or max(super().design_size(context), min(context.problem.domain.width, 10))
 
     def check(self, problem: Problem) -> None:
         super().check(problem)

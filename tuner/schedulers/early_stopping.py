@@ -42,7 +42,9 @@ class EarlyStopping(Scheduler):
         return bool(Budget(context).full_costs(row)[0] < context.config.closing_margin * context.time_left)
 
     def fidelity(self, context: Context, params: Params) -> Levels:
-        return context.rungs.target(entry_rung(context))
+        """The first trial from related runs is likely to be good, so it starts where it will need no restart."""
+        is_first = context.models.knowledge and not context.history.trained
+        return context.rungs.target(context.rungs.top if is_first else entry_rung(context))
 
     def promote(self, context: Context, last_resort: bool) -> Suggestion | None:
         history = context.history

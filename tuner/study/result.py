@@ -14,7 +14,7 @@ from tuner.space import Problem, Space
 from tuner.space.recorded import RecordedDomain
 from tuner.study import store
 from tuner.study.resume import ARGS_NOTE, replay
-from tuner.study.summary import escaped, explain_no_best, listed, summarise
+from tuner.study.summary import escaped, explain_no_best, listed, on_related, summarise
 from tuner.study.trial_result import TrialResult
 
 if TYPE_CHECKING:
@@ -104,7 +104,11 @@ class Result:
     def summary(self) -> str:
         """A few lines on the best trial, and on what might be changed next."""
         fixed = escaped(f"\nFixed arguments: {listed(self.args)}") if self.args else ""
-        return summarise(self.history, self.trials + self.rejected, self.pareto, self.running) + fixed
+        return (
+            summarise(self.history, self.trials + self.rejected, self.pareto, self.running)
+            + on_related(self.notes)
+            + fixed
+        )
 
     def __repr__(self) -> str:
         return self.summary() + (f"\nStore: {self.store}" if self.store else "")

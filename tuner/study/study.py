@@ -21,6 +21,7 @@ from tuner.errors import Exhausted, TunerError
 from tuner.history import Evaluation, State
 from tuner.history.history import RESUMABLE
 from tuner.history.records import Metrics
+from tuner.history.related import RelatedRun
 from tuner.methods import Method, method_from
 from tuner.schedulers.reruns import Reruns
 from tuner.space import Dimension, Domain, Fidelity, Limit, Params, Problem, Space
@@ -30,12 +31,13 @@ from tuner.study.job import Job, run_name
 from tuner.study.ledger import Ledger
 from tuner.study.outcome import Outcome, by_task, checked_cost, flaw, plain_metrics, require, told
 from tuner.study.queue import Queue, checked
-from tuner.study.related import Related, hints_from
+from tuner.study.related import Related, related_note, related_runs
 from tuner.study.result import Result
 from tuner.study.resume import OUTDATED_NOTE
 from tuner.study.thinking import Thinking, own_numerics
 from tuner.study.trial_result import TrialResult
 from tuner.surrogates.models import Models
+from tuner.surrogates.related import Knowledge
 
 
 class _Asking(TypedDict, total=False):
@@ -64,7 +66,7 @@ class Study:
         pause: False if a stopped trial can't be continued, so that `job.start` is always 0.
         repeats: By default the end of the budget goes on training the leaders again, if their results are noisy. False
             never repeats; True lets any trial be proposed again; 3 trains each complete trial three times.
-        related: Results or stores of similar problems, whose best trials are tried first.
+        related: Earlier searches on similar problems: results, stores, folders of stores, Optuna studies.
         observe: Metrics that are neither optimised nor limited, for the goals of `tuner.design`.
         promote: False never takes a stopped trial up again.
         weigh_cost: Prefer cheap trials even where there is no fidelity or budget.
@@ -111,10 +113,15 @@ class Study:
         self._pause, self._rungs = pause, cache(partial(self.method.parts.scheduler.rungs, self.problem))
         self._options: dict[str, Any] = {"budget": budget, "promote": promote, "weigh_cost": weigh_cost}
         self._options |= {"repeats": repeats is True or repeats is np.True_, "repeats_leaders": repeats is None}
-        self._options["hints"] = hints_from(related, domain)
+        self._knowledge = Knowledge(runs := related_runs(related, store), self.problem, self.method.config)
+        if runs and not self._knowledge:
+            raise ValueError("related= has no result that shares a parameter's value with this space")
 
         self._ledger = Ledger(self.problem, store, repeats)
         self.history, self._cache = self._ledger.history, dict[Any, Any]()
+        if self.history.outdated and isinstance(domain, Space):
+            runs += RelatedRun.of_outdated(self.history, "this store")
+            self._knowledge = Knowledge(runs, self.problem, self.method.config)
         self._seed: int = self.notes.get("seed", secrets.randbits(32)) if seed is None else int(seed)
         self._retain()
         self.note("seed", self._seed)
@@ -214,6 +221,8 @@ class Study:
             with self.thinking.timed():
                 suggestion = self._queue.suggest(context, self.method)
                 suggestion = suggestion or self._reruns.suggest(context) or self.method.suggest(context)
+            if self.folder and (notes := related_note(context.models)):
+                self._ledger.note(notes)
             if suggestion is None:
                 return None
             suggestion = self._queue.in_full(suggestion, context)
@@ -222,7 +231,15 @@ class Study:
     def _context(self, state: State, may_refit: bool = True, **situation: Any) -> Context:
         """A query gets a copy of the state, and a cache of its own if it may refit, so that it changes nothing."""
         kept = self._cache if state is self._ledger.state or not may_refit else {}
-        models = Models(self.history, self.method.parts.surrogate, state, self.method.config, may_refit, kept)
+        models = Models(
+            self.history,
+            self.method.parts.surrogate,
+            state,
+            self.method.config,
+            may_refit,
+            kept,
+            knowledge=self._knowledge,
+        )
         usual: dict[str, Any] = {"seed": self._seed, "number": self._ledger.next_number, "pause": self._can_continue}
         return Context(models, self._rungs(models.first_step), **usual | self._options | situation)
 
@@ -475,8 +492,9 @@ class Study:
 
     def result(self) -> Result:
         """What the search has found so far."""
-        with self._lock:
-            return Result(self.history, self.folder, self.notes)
+        with self._lock, own_numerics():
+            notes = related_note(self._context(self.state, False).models) if self._knowledge else {}
+            return Result(self.history, self.folder, {**self.notes, **notes})
 
     def recommend(self, probability: float = 0.95, *, fixed: Mapping[str, Any] | None = None) -> Params:
         """The configuration with the best expected score, tried or not.

@@ -18,6 +18,7 @@ from tuner.study.trial_result import TrialResult
 NEAR_BOUND = 0.02  # as a share of a parameter's range
 CLEARLY_BETTER = 0.01  # as a share of a score
 FRONT_LINES = 8
+RELATED_NOTE = "related"
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -67,6 +68,19 @@ def _running(history: History, job: Evaluation) -> str:
 def _params(trial: TrialResult) -> str:
     text = listed(trial.params)
     return text if len(text) <= 400 else text[:400] + " ..."
+
+
+def on_related(notes: Mapping[str, Any]) -> str:
+    """A line on which related runs helped, or nothing."""
+    if not (note := notes.get(RELATED_NOTE)):
+        return ""
+    if not note["helped"]:
+        return f"\nRelated runs: 0 of {note['runs']} have ranked these results clearly better than chance."
+    best = ", ".join(f"{name} ({share:.0%} of pairs)" for name, share in note["best"])
+    more = ", ..." if note["helped"] > len(note["best"]) else "."
+    return escaped(
+        f"\nRelated runs: {note['helped']} of {note['runs']} helped, by ranking these results well: {best}{more}"
+    )
 
 
 def explain_no_best(problem: Problem, tried: list[TrialResult]) -> str:

@@ -17,37 +17,51 @@ from tuner.surrogates.gp.posterior import cholesky
 class CostModel:
     """A fixed overhead, plus a part whose logarithm is linear in a trial's features and the log gaps of the work.
 
-    Before any evidence, that part is in proportion to every fidelity axis.
+    Before any evidence, that part is in proportion to every fidelity axis, or has the weights `prior`.
     """
 
-    def __init__(self, domain: Domain, rows: Array, log_gaps: Array, costs: Array, config: Config = DEFAULT) -> None:
-        self.domain = domain
-        features = domain.features(rows)
-        self._seen = np.flatnonzero(features.any(0))  # an untried choice's weight is 0, and there may be thousands
-        features = features[:, self._seen]
-        self._width, axes = features.shape[1], log_gaps.shape[1]
-        design = np.hstack([features, _terms(log_gaps)])
-        shrinkage = config.cost_scatter / np.repeat(
-            [config.cost_parameter_variance, 1e4, config.cost_fidelity_variance], [self._width, 1, 2 * axes]
+    def __init__(
+        self,
+        domain: Domain,
+        rows: Array,
+        log_gaps: Array,
+        costs: Array,
+        config: Config = DEFAULT,
+        prior: Array | None = None,
+    ) -> None:
+        self.domain, features, axes = domain, domain.features(rows), log_gaps.shape[1]
+        self._width, design = features.shape[1], np.hstack([features, _terms(log_gaps)])
+        self.weights = np.zeros(design.shape[1]) if prior is None else prior.copy()
+        expected = (design @ self.weights - log_gaps.sum(1))[:, None]
+        # An untried choice keeps its weight, and there may be thousands.
+        seen = np.append(features.any(0), np.ones(1 + 2 * axes, bool))
+        variances = [config.cost_parameter_variance, 1e4, config.cost_fidelity_variance]
+        design, shrinkage = (
+            design[:, seen],
+            config.cost_scatter / np.repeat(variances, [self._width, 1, 2 * axes])[seen],
         )
         costs = np.maximum(costs, 1e-6 * costs.max() if costs.any() else 1.0)[:, None]  # nothing is quite free
         overheads = np.maximum(np.array(config.overheads) * (costs.min() if len(costs) else 0.0), 1e-300)
-        proportional = -log_gaps.sum(1, keepdims=True)
         factor = cholesky(design.T @ design + np.diag(shrinkage))
-        weights, _ = lapack.dpotrs(factor, design.T @ (np.log(costs - overheads) - proportional), lower=True)
-        errors = np.logaddexp(design @ weights + proportional, np.log(overheads)) - np.log(costs)
+        weights, _ = lapack.dpotrs(factor, design.T @ (np.log(costs - overheads) - expected), lower=True)
+        errors = np.logaddexp(design @ weights + expected, np.log(overheads)) - np.log(costs)
         # An overhead needs evidence.
         best = int(((errors**2).sum(0) + config.cost_scatter * np.array(config.overheads)).argmin())
-        self._weights, self._log_overhead = weights[:, best], np.log(overheads[best])
+        self.weights[seen] += weights[:, best]
+        self._log_overhead = np.log(overheads[best])
 
     @classmethod
-    def of(cls, history: History, costs: Observations, config: Config = DEFAULT) -> CostModel:
-        return cls(history.problem.domain, history.rows.array[costs.trials], costs.log_gaps, costs.values, config)
+    def of(
+        cls, history: History, costs: Observations, config: Config = DEFAULT, prior: Array | None = None
+    ) -> CostModel:
+        return cls(
+            history.problem.domain, history.rows.array[costs.trials], costs.log_gaps, costs.values, config, prior
+        )
 
     def log_costs(self, rows: Array, log_gaps: Array) -> tuple[Array, Array]:
         """At `log_gaps`, which has a row for each trial or one for all, and at full fidelity."""
-        log_gaps, weights = np.atleast_2d(log_gaps), self._weights
-        full = self.domain.features(rows)[:, self._seen] @ weights[: self._width] + weights[self._width]
+        log_gaps, weights = np.atleast_2d(log_gaps), self.weights
+        full = self.domain.features(rows) @ weights[: self._width] + weights[self._width]
         share = np.minimum(_terms(log_gaps)[:, 1:] @ weights[self._width + 1 :] - log_gaps.sum(1), 0.0)
         return np.logaddexp(full + share, self._log_overhead), np.logaddexp(full, self._log_overhead)
 

@@ -33,6 +33,7 @@ class Data:
     is_constraint: bool = False
     config: Config = DEFAULT
     cache: dict[Any, Any] = field(default_factory=dict)  # lasts as long as the study, for what is dear to build
+    expected_theta: Array | None = None  # of the default kernel, as related runs found it
 
     def joined(self, rows: Array, log_gaps: Array | None, y: Array) -> Data:
         """With further observations."""

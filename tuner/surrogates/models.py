@@ -18,6 +18,9 @@ from tuner.surrogates.cost import CostModel
 from tuner.surrogates.gp import GP
 from tuner.surrogates.gp.mcmc import sample_hyperparameters
 from tuner.surrogates.interface import Data, Posterior, Surrogate
+from tuner.surrogates.related import Knowledge
+from tuner.surrogates.related.placing import combined
+from tuner.surrogates.related.standing import Standing, standing
 from tuner.surrogates.warp import Warp, likeliest_shift
 
 
@@ -48,6 +51,7 @@ class Models:
     may_refit: bool = True
     cache: dict[Any, Any] = field(default_factory=dict)  # shared by a study's decisions, and changes none of them
     draw: Callable[[str, Model], Model] | None = None  # replaces a metric's model
+    knowledge: Knowledge | None = None  # from related runs
 
     @property
     def problem(self) -> Problem:
@@ -71,9 +75,27 @@ class Models:
 
     @property
     def first_step(self) -> int:
+        earlier = self.related.agreement if self.related else {}
         return self._kept(
-            "first step", len(self.history.finished), lambda: first_useful_step(self.history, self.config)
+            "first step", len(self.history.finished), lambda: first_useful_step(self.history, self.config, earlier)
         )
+
+    @property
+    def related(self) -> Knowledge | None:
+        """The knowledge, if it has runs that can be modelled."""
+        return self.knowledge if self.knowledge and self.knowledge.runs else None
+
+    def standing(self) -> Standing:
+        """How well each related run ranks the results so far."""
+        knowledge = self.related
+        assert knowledge
+        found = [self.observations(metric).times(sign) for metric, sign in self.problem.objectives.items()]
+
+        def weigh() -> Standing:
+            latest = combined(found)[-self.config.related_results :] if found else Observations(0)
+            return standing(latest, knowledge.scores(self.history.rows.array[latest.trials]), self.config)
+
+        return self._kept("standing", (len(self.history.finished), *map(len, found)), weigh)
 
     def of(self, metric: str) -> Model | None:
         """None until the metric has a result."""
@@ -101,7 +123,10 @@ class Models:
 
     def cost(self, task: str) -> CostModel:
         costs, most = self.history.costs[task], 4 * self.config.max_observations
-        return self._kept(("cost", task), len(costs), lambda: CostModel.of(self.history, costs[-most:], self.config))
+        prior = self.related.cost_weights if self.related and task == self.problem.main else None
+        return self._kept(
+            ("cost", task), len(costs), lambda: CostModel.of(self.history, costs[-most:], self.config, prior)
+        )
 
     def samples(self, count: int, rng: np.random.Generator) -> list[Models]:
         """These models under each of `count` samples of their hyper-parameters, which are renewed with each fit."""
@@ -186,6 +211,8 @@ class Models:
         values, trials, before = sign * observed.values, observed.trials, self.state.fits.get(name)
         warp = Warp.of(values, shift := self._shift(name), limit, self.config)
         data = self.data(self.history.rows.array[trials], observed.log_gaps[:, :axes], warp(values), is_constraint)
+        if self.related and name.removeprefix("metric ") in self.problem.objectives:
+            data = replace(data, config=self.related.config, expected_theta=self.related.scores.theta)
         posterior = self.fitted(name, count, data)
         fit = self.state.fits.get(name)
         if (

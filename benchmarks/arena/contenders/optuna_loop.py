@@ -14,7 +14,16 @@ def _ranked(out: dict) -> float:
     return out["loss"] if math.isfinite(out["loss"]) else math.inf
 
 
-def optuna_study(task: Task, seed: int, sampler: str, prune: bool = False, screen: bool = False, median: bool = False):
+def optuna_study(
+    task: Task,
+    seed: int,
+    sampler: str,
+    prune: bool = False,
+    screen: bool = False,
+    median: bool = False,
+    related=(),
+    enqueue=(),
+):
     """`screen` measures size first and skips the training of settings that break the limit.
 
     `prune` takes Hyperband, and `median` Optuna's default pruner.
@@ -30,12 +39,14 @@ def optuna_study(task: Task, seed: int, sampler: str, prune: bool = False, scree
     if sampler == "Tuner":
         from integrations.optuna import TunerPruner, TunerSampler
 
-        chosen = TunerSampler(seed=seed)
+        chosen = TunerSampler(seed=seed, related=related)
         pruner = pruner and TunerPruner(chosen, max_step=last)
     else:
         chosen = getattr(optuna.samplers, f"{sampler}Sampler")(seed=seed)
     study = optuna.create_study(sampler=chosen, pruner=pruner, study_name=f"arena-{seed}")
     losses = []
+    for params in enqueue:
+        study.enqueue_trial(params)
 
     def suggest(trial):
         params = {}

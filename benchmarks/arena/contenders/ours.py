@@ -19,7 +19,11 @@ def tuner_space(dims: list[Dim], guess: Params | None = None) -> dict:
     return {d.name: dimension(d) for d in dims}
 
 
-def tuner_study(task: Task, seed: int, fidelities: bool = True, guess: Params | None = None, **extras):
+def tuner_study(task: Task, seed: int, **extras):
+    return workers_of(new_study(task, seed, minimize="loss", **extras), task)
+
+
+def new_study(task: Task, seed: int, fidelities: bool = True, guess: Params | None = None, **extras):
     import tuner
 
     axis, share = (task.fidelity, task.problem.share) if fidelities else (None, None)
@@ -31,7 +35,11 @@ def tuner_study(task: Task, seed: int, fidelities: bool = True, guess: Params | 
         extras["constraints"] = {"size": tuner.AtMost(task.limit)}
         extras["tasks"] = {"train": ["loss"], "measure": ["size"]}
     space = tuner_space(task.problem.dims, guess)
-    study = tuner.Study(space, minimize="loss", budget=task.budget * task.workers, seed=seed, **extras)
+    return tuner.Study(space, budget=task.budget * task.workers, seed=seed, **extras)
+
+
+def workers_of(study, task: Task):
+    axis, share = (task.fidelity, task.problem.share) if study.problem.axes else (None, None)
 
     def epoch_by_epoch(job):
         cost, part = 0.0, job.fidelity[share.name] if share else 1.0

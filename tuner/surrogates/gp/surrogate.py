@@ -36,10 +36,14 @@ class GPSurrogate(Surrogate):
 
     def make_kernel(self, data: Data) -> Kernel:
         space: Any = data.domain
-        return space.kernel() or SpaceKernel(space, self.kernel, None, self.trend, self.choice_counts, data.config)
+        kernel = space.kernel() or SpaceKernel(space, self.kernel, None, self.trend, self.choice_counts, data.config)
+        if data.expected_theta is not None and self.trend and self.choice_counts:
+            kernel.prior = kernel.prior._replace(mean=data.expected_theta.clip(kernel.prior.low, kernel.prior.high))
+        return kernel
 
     def _covariance(self, data: Data, trust: int = 1) -> Covariance:
-        if (key := (self, data.log_gaps.shape[1], data.is_constraint, trust)) not in data.cache:
+        key = self, data.log_gaps.shape[1], data.is_constraint, data.expected_theta is None, trust
+        if key not in data.cache:
             kernel = self.make_kernel(data) if trust == 1 else self._covariance(data).kernel
             data.cache[key] = _over_fidelities(kernel, data, trust)
         return data.cache[key]
@@ -48,24 +52,29 @@ class GPSurrogate(Surrogate):
         return len(previous.theta) == len(self._covariance(data).prior.mean)
 
     def fit(self, data: Data, previous: Hyperparameters | None = None, refit: bool = True) -> GP:
-        trust, doubt = (previous.trust, previous.doubt) if previous else (1, 0.0)
-        is_cheap = data.log_gaps.any(1)
-        if refit and self.learns_trust and not data.is_constraint and is_cheap.any() and not is_cheap.all():
+        is_cheap, odds = data.log_gaps.any(1), self._odds(data)
+        trust, doubt = (previous.trust, previous.doubt) if previous else (max(odds, key=odds.__getitem__), 0.0)
+        if refit and len(odds) > 1 and is_cheap.any() and not is_cheap.all():
             previous = previous or _fitted(self._covariance(data), data, None, refit).hyperparameters
             trust, doubt = self._weigh_trust(data, np.array(previous.theta))
         gp = _fitted(self._covariance(data, trust), data, previous, refit)
         gp.doubt = doubt
         return gp
 
+    def _odds(self, data: Data) -> dict[int, float]:
+        """Of each trust that is possible, before evidence."""
+        odds = {1: 1.0, 0: data.config.unrelated_odds, -1: data.config.reversed_odds}
+        learns = self.learns_trust and not data.is_constraint and data.log_gaps.shape[1]
+        return {trust: each for trust, each in odds.items() if each and (learns or trust == 1)}
+
     def _weigh_trust(self, data: Data, theta: Array) -> tuple[int, float]:
         """The most probable trust, and the chance that it is not 1. One full result can only raise a doubt."""
         points = self._covariance(data).points(data.rows, data.log_gaps)
-        odds = {1: 1.0, 0: data.config.unrelated_odds, -1: data.config.reversed_odds}
-        odds = {trust: each for trust, each in odds.items() if each}
+        odds = self._odds(data)
         evidence = [log_evidence(self._covariance(data, trust), theta, points, data.y) for trust in odds]
         chances = softmax(evidence + np.log(list(odds.values())))
         has_order = (~data.log_gaps.any(1)).sum() > 1
-        return list(odds)[chances.argmax()] if has_order else 1, float(chances[1:].sum())
+        return list(odds)[chances.argmax()] if has_order else max(odds, key=odds.__getitem__), float(chances[1:].sum())
 
 
 @dataclass(frozen=True)

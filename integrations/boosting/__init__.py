@@ -1,0 +1,1 @@
+"""What `integrations.lightgbm.tune` and `integrations.xgboost.tune` share."""

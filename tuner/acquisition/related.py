@@ -1,0 +1,50 @@
+"""New trials from related runs: a portfolio to start with, and then a prior on where the optimum lies.
+
+With r a run's expected regret for a configuration, exp(-r / tolerance) is its closeness to that run's winner. The
+portfolio adds whichever trial raises the weighted closeness most, as in Wistuba, Schilling and Schmidt-Thieme (2018).
+The prior multiplies the acquisition, and fades, as in Hvarfner et al. (2022).
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tuner.acquisition.context import Context
+from tuner.acquisition.cost import Budget
+from tuner.space import Array, Params, Score
+
+
+def _closeness(context: Context, rows: Array) -> Array:
+    """Rows x runs."""
+    assert context.models.knowledge
+    return np.exp(context.models.knowledge.regrets(rows) / -context.config.related_tolerance)
+
+
+def portfolio(context: Context) -> list[Params]:
+    """What the next trial should be, best first; none once the portfolio is done. Each may leave parameters out."""
+    knowledge, history, config = context.models.knowledge, context.history, context.config
+    if not knowledge or len(history.tried) >= config.portfolio_size:
+        return []
+    if not knowledge.runs:
+        return knowledge.winners
+    if (standing := context.models.standing()).relevance < config.portfolio_relevance:
+        return []
+    # A trial that failed or was rejected counts too: its near copies are likely to go the same way.
+    taken = [index for index in sorted(history.tried) if history.settings[index].modelled]
+    covered = _closeness(context, history.rows.array[taken]).max(0) if taken else 0.0
+    rows = knowledge.candidates.rows
+    gains = np.maximum(_closeness(context, rows) - covered, 0.0) @ standing.weights
+    useful = np.flatnonzero(gains > config.portfolio_gain)
+    rates = np.log(gains[useful]) - config.portfolio_cost_power * np.log(Budget(context).full_costs(rows[useful]))
+    return [
+        knowledge.candidates.params[place] for place in useful[np.argsort(-rates.round(6), kind="stable")]
+    ]  # winners win ties
+
+
+def log_prior(context: Context) -> Score:
+    """To add to a new trial's log value. It is at most 0, and is 0 with no related runs."""
+    if not context.models.related:
+        return lambda rows: np.zeros(len(rows))
+    standing, config = context.models.standing(), context.config
+    power = config.prior_power * standing.relevance / (1 + len(context.history.tried) / config.prior_half_life)
+    return lambda rows: power * np.log(_closeness(context, rows) @ standing.weights + config.prior_floor)
