@@ -31,15 +31,17 @@ def families() -> dict:
     return json.loads(TASKS.read_text())
 
 
-@cache
-def earlier_run(name: str, fidelities: bool, misleads: bool = False) -> tuner.Result:
+def search_on(name: str, fidelities: bool, misleads: bool = False, **options) -> tuner.Result:
     problem, seed = load(name), zlib.crc32(name.encode()) >> 1
     sample = problem.truths([problem.decode(u) for u in np.random.default_rng(0).random((200, len(problem.dims)))])
     cost = float(sample["cost"].mean()) if fidelities else None
     task = Task(problem, TRAININGS * cost if cost else EARLIER_TRIALS, 0.0, 1.0, mean_cost=cost)
-    study = new_study(task, seed, **{"maximize" if misleads else "minimize": "loss"})
-    Referee(task, seed).play(lambda *_: workers_of(study, task), seed)
-    return study.result()
+    with new_study(task, seed, **{"maximize" if misleads else "minimize": "loss"}, **options) as study:
+        Referee(task, seed).play(lambda *_: workers_of(study, task), seed)
+        return study.result()
+
+
+earlier_run = cache(search_on)
 
 
 def task_of(family: str, name: str, fidelities: bool) -> Task:

@@ -147,6 +147,7 @@ class Config:
     related_pessimism: float = 1.0  # what a run never tried is likely to be worse than its median trial
     related_tolerance: float = 0.5  # the regret at which a trial is 1/e as good as a run's winner
     related_odds: float = 4.0  # that the runs say something about the new problem, before evidence
+    least_relevance: float = 0.3  # below this chance of that, the search starts as if it had none
     related_stray_pairs: float = 0.1  # of results, that come in either order whatever a good run expects
     related_sharpness: float = 2.0  # on the evidence of each result
     related_results: int = 96  # the latest, by which runs are weighed
@@ -155,7 +156,6 @@ class Config:
     portfolio_candidates: int = 500  # in all, or one for each run
     portfolio_size: int = 6  # trials at most
     portfolio_gain: float = 0.02  # in closeness, below which a trial is a near copy of an earlier one
-    portfolio_relevance: float = 0.3  # the chance that the runs are related, below which it ends
     portfolio_cost_power: float = 0.5  # on a trial's expected cost, where costs count
     first_design_with_prior: int = 2  # the prior takes the place of the others
     prior_power: float = 2.0

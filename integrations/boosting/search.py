@@ -22,6 +22,7 @@ from tuner.study import Job, Study
 SHRINKAGE, ROUNDS, ROWS, LATENCY = "shrinkage", "rounds", "rows", "latency_ms"
 MOST_RATE = 0.5  # above this, boosting tends to diverge
 FEWEST_ROUNDS, MOST_ROUNDS = 100, 1000  # of a fidelity; further time goes on folds
+ENOUGH_ROUNDS, ENOUGH_VALID_ROWS = 300, 4_000  # with fewer rows, noise picks the winner, so folds come before rounds
 TRAININGS = 16  # in full, with trees of the default size, that the time should cover
 FEWEST_ROWS = 10_000  # in a cheap job; on fewer, the best size of tree is too different
 DEFAULTS_SHARE, REFIT_SHARE = 0.25, 0.45  # of the time, at most
@@ -63,8 +64,9 @@ class Search:
         deadline = monotonic() + DEFAULTS_SHARE * clock.left
         outcome = trainer.validate(defaults, DEFAULT_ROUNDS, range(1), deadline=deadline)
         affordable = clock.left / TRAININGS / outcome.seconds_a_round  # rounds, over all folds
-        most = len(trainer.folds)
-        self.folds = range(most if all_folds else int(np.clip(affordable / MOST_ROUNDS, 1, most)))
+        most, needed = len(trainer.folds), math.ceil(ENOUGH_VALID_ROWS / len(trainer.folds[0][1]))
+        folds = max(affordable / MOST_ROUNDS, min(needed, affordable / ENOUGH_ROUNDS), 1)
+        self.folds = range(most if all_folds else int(min(folds, most)))
         self.rounds = int(np.clip(affordable / len(self.folds), FEWEST_ROUNDS, MOST_ROUNDS))
         if len(self.folds) > 1:
             outcome = trainer.validate(defaults, DEFAULT_ROUNDS, self.folds, deadline=deadline)

@@ -7,6 +7,9 @@ The prior multiplies the acquisition, and fades, as in Hvarfner et al. (2022).
 
 from __future__ import annotations
 
+import math
+from itertools import compress
+
 import numpy as np
 
 from tuner.acquisition.context import Context
@@ -20,6 +23,18 @@ def _closeness(context: Context, rows: Array) -> Array:
     return np.exp(context.models.knowledge.regrets(rows) / -context.config.related_tolerance)
 
 
+def misled(context: Context) -> list[int]:
+    """The first trials, if they are related runs' choices and the results have since spoken against those runs."""
+    if not context.models.related or context.models.trusts_related:
+        return []
+    first = _modelled(context)[: context.config.portfolio_size]
+    return list(compress(first, _closeness(context, context.history.rows.array[first]).max(1) > 1 / math.e))
+
+
+def _modelled(context: Context) -> list[int]:
+    return [index for index in sorted(context.history.tried) if context.history.settings[index].modelled]
+
+
 def portfolio(context: Context) -> list[Params]:
     """What the next trial should be, best first; none once the portfolio is done. Each may leave parameters out."""
     knowledge, history, config = context.models.knowledge, context.history, context.config
@@ -27,13 +42,17 @@ def portfolio(context: Context) -> list[Params]:
         return []
     if not knowledge.runs:
         return knowledge.winners
-    if (standing := context.models.standing()).relevance < config.portfolio_relevance:
+    if not context.models.trusts_related:
         return []
+    # Misleading runs' choices would only ever meet each other, so one trial is left to the usual design. The more runs
+    # there are, the more an interruption costs, and the later it comes.
+    if len(history.tried) == min(math.isqrt(len(knowledge.runs)), config.portfolio_size - 1):
+        return [{}]
     # A trial that failed or was rejected counts too: its near copies are likely to go the same way.
-    taken = [index for index in sorted(history.tried) if history.settings[index].modelled]
+    taken = _modelled(context)
     covered = _closeness(context, history.rows.array[taken]).max(0) if taken else 0.0
     rows = knowledge.candidates.rows
-    gains = np.maximum(_closeness(context, rows) - covered, 0.0) @ standing.weights
+    gains = np.maximum(_closeness(context, rows) - covered, 0.0) @ context.models.standing().weights
     useful = np.flatnonzero(gains > config.portfolio_gain)
     rates = np.log(gains[useful]) - config.portfolio_cost_power * np.log(Budget(context).full_costs(rows[useful]))
     return [

@@ -13,7 +13,7 @@ import numpy as np
 from tuner.acquisition import Acquisition, Context, Pointwise, Suggestion
 from tuner.acquisition.feasibility import log_feasible
 from tuner.acquisition.pointwise import Utility
-from tuner.acquisition.related import portfolio
+from tuner.acquisition.related import misled, portfolio
 from tuner.config import DEFAULT, Config
 from tuner.history import Evaluation
 from tuner.schedulers import Scheduler, screening
@@ -148,7 +148,7 @@ class Method:
         return Suggestion(params, task, self.parts.scheduler.fidelity(context, params) if trains else {})
 
     def design_size(self, context: Context) -> int:
-        has_prior = context.models.related and self.parts.acquisition.uses_prior
+        has_prior = self.parts.acquisition.uses_prior and context.models.trusts_related
         return self.first_design or (self.config.first_design_with_prior if has_prior else self.config.first_design)
 
     def is_informed(self, context: Context) -> bool:
@@ -156,7 +156,8 @@ class Method:
         size = self.design_size(context)
         if not self.parts.acquisition.needs_model:
             return True
-        if len(context.history.settings) < size:
+        settings = len(context.history.settings)
+        if settings < size + self.config.portfolio_size and settings < size + len(misled(context)):
             return False
         return all(len(context.models.observations(metric)) >= min(size, 3) for metric in context.problem.objectives)
 
@@ -196,7 +197,7 @@ def _known(context: Context) -> Params | None:
     """The user's guess, and then the portfolio of related runs."""
     domain, search = context.problem.domain, context.search()
     guesses = [] if context.history.settings else [domain.guess()]
-    for known in filter(None, [*guesses, *portfolio(context)[:MOST_TRIED]]):
+    for known in [*filter(None, guesses), *portfolio(context)[:MOST_TRIED]]:
         if params := domain.initial(np.empty((0, domain.width)), search._replace(fixed={**known, **context.fixed})):
             return params
     return None
@@ -205,7 +206,8 @@ def _known(context: Context) -> Params | None:
 def _initial(context: Context) -> Params | None:
     """A spread. While nothing but rejections or failures come back, models steer."""
     history, domain, search = context.history, context.problem.domain, context.search()
-    taken = history.rows.array[[trial.index for trial in history.settings[-256:] if trial.modelled]]
+    wasted = misled(context)
+    taken = history.rows.array[[t.index for t in history.settings[-256:] if t.modelled and t.index not in wasted]]
     misses = len(history.settings) - history.trained - len(history.waiting) + history.failures
     if misses < context.config.misses_before_steering:
         return domain.initial(taken, search)

@@ -85,6 +85,11 @@ class Models:
         """The knowledge, if it has runs that can be modelled."""
         return self.knowledge if self.knowledge and self.knowledge.runs else None
 
+    @property
+    def trusts_related(self) -> bool:
+        """Whether there are related runs, and the results have not spoken against them."""
+        return bool(self.related) and self.standing().relevance >= self.config.least_relevance
+
     def standing(self) -> Standing:
         """How well each related run ranks the results so far."""
         knowledge = self.related
@@ -212,7 +217,8 @@ class Models:
         warp = Warp.of(values, shift := self._shift(name), limit, self.config)
         data = self.data(self.history.rows.array[trials], observed.log_gaps[:, :axes], warp(values), is_constraint)
         if self.related and name.removeprefix("metric ") in self.problem.objectives:
-            data = replace(data, config=self.related.config, expected_theta=self.related.scores.theta)
+            expected = self.related.scores.theta if self.trusts_related else None
+            data = replace(data, config=self.related.config, expected_theta=expected)
         posterior = self.fitted(name, count, data)
         fit = self.state.fits.get(name)
         if (
