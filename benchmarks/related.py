@@ -23,7 +23,7 @@ from benchmarks.arena.referee import Referee, Task
 
 TRIALS, EARLIER_TRIALS, TRAININGS = 40, 50, 20
 TASKS = HOME / "related.json"  # by family: the tasks to search, with their constants, and those that only give history
-SETUPS = ["1", "5", "25", "5 misleading"]
+SETUPS = ["1", "5", "25", "5 misleading"]  # how many earlier searches, and of what kind
 
 
 @cache
@@ -68,13 +68,15 @@ def contenders(related: list[tuner.Result], fidelities: bool) -> dict:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.related", description=__doc__)
-    parser.add_argument("families", nargs="*", default=list(families()))
+    parser.add_argument("families", nargs="*", default=[name for name in families() if "-dev" not in name])
     parser.add_argument("--seeds", type=int, default=6)
     parser.add_argument("--fidelities", action="store_true")
     parser.add_argument("--setups", nargs="+", default=SETUPS)
     parser.add_argument("--contenders", nargs="+", default=["Study", "TPE"], choices=contenders([], False))
     args = parser.parse_args()
     for family in args.families:
+        if args.fidelities and not load(next(iter(families()[family]["tasks"]))).fidelity:
+            continue
         names, runs = list(families()[family]["tasks"]), defaultdict(lambda: defaultdict(list))
         for name in names:
             task = task_of(family, name, args.fidelities)

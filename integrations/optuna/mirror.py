@@ -12,12 +12,12 @@ from optuna.trial import FrozenTrial, TrialState
 
 from integrations.optuna.options import Options
 from integrations.optuna.outcomes import Records, broken_by, error_of, limits_of
+from integrations.optuna.related import usable
 from integrations.optuna.spaces import LearnedSpace
 from integrations.optuna.steps import Steps
 from tuner.errors import Exhausted
 from tuner.space import AtMost, Params
 from tuner.study import Job, Study
-from tuner.surrogates.related.placing import shares_values
 
 PROPOSAL, PRUNED_BY_US = "tuner:proposal", "tuner:pruned"  # keys of a trial's system_attrs
 AXIS, TRAIN = "tuner:step", "train"
@@ -114,7 +114,7 @@ class Mirror:
                     method=self.options.method,
                     budget=self.options.budget,
                     weigh_cost=self.options.cost is not None,
-                    related=[run for run in self.options.related if shares_values(run, space)],
+                    related=usable(self.options.related, space, self.learned.moving),
                     pause=False,
                     repeats=False,  # Optuna chooses its best trial by one score
                     seed=0,  # for judging reports; each proposal brings its own

@@ -16,8 +16,8 @@ from optuna.trial import FrozenTrial, TrialState
 from integrations.optuna import private
 from integrations.optuna.distributions import dimension_of
 from integrations.optuna.mirror import PROPOSAL, Mirror
-from integrations.optuna.opening import Opening
 from integrations.optuna.options import Cost, Options
+from integrations.optuna.related import Opening
 from tuner.methods import Method, Random, method_from
 from tuner.space import Params, Search, Space
 from tuner.study.related import Related, related_runs

@@ -90,3 +90,10 @@ def test_a_link_to_the_latest_save_still_leads_there(trial):
     (saves.folder / "latest").symlink_to(saves.folder / "9")
     saves.keep_all()
     assert (trial.checkpoint_dir / "latest").read_text() == "weights"
+
+
+def test_related_stores_choose_the_first_trial(run):
+    with tuner.Study({"x": tuner.Float(0, 1)}, minimize="loss", store="earlier/monday") as study:
+        study.add({"x": 0.875}, 1.0)
+    assert run(PROBLEM, "print('loss=' + x)", options=["--trials", "2", "--related", "earlier"]) == 0
+    assert tuner.load("s").trials[0].params == {"x": 0.875}

@@ -222,7 +222,7 @@ def test_a_study_loads_nothing_heavy():
     assert "numpy" in loaded and not {"torch", "optuna", "pandas", "networkx", "nas"} & set(loaded)
 
 
-def test_each_related_run_lends_its_best_setting_that_this_space_has():
+def test_each_related_run_lends_its_best_setting_cut_to_this_space():
     def run(*xs):
         study = Study({"x": Float(0, 2)}, minimize="loss")
         for loss, x in enumerate(xs):
@@ -231,7 +231,7 @@ def test_each_related_run_lends_its_best_setting_that_this_space_has():
 
     study = Study(SQUARE, minimize="loss", related=[run(0.11, 0.12, 0.13), run(1.5, 0.9, 0.8)], seed=0)
     first = [job.params["x"] for job in study.ask(3)]
-    assert first[:2] == [0.11, 0.9] and first[2] not in (0.12, 0.13, 0.8)
+    assert sorted(first[:2]) == [0.11, 1.0] and first[2] not in (0.12, 0.13, 0.8)
 
 
 @pytest.mark.parametrize("seed", range(2))

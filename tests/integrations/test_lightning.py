@@ -168,7 +168,7 @@ def test_a_continued_run_draws_what_an_unbroken_one_would(tmp_path, has_generato
     assert best.metrics["weight"] == train(**best.params)["weight"].item()
 
 
-@pytest.mark.parametrize("extra", ["lightning", "sklearn"])
+@pytest.mark.parametrize("extra", ["lightgbm", "lightning", "sklearn", "xgboost"])
 def test_a_missing_extra_names_the_install_command(extra):
     script = f"import sys; sys.modules[{extra!r}] = None; import integrations.{extra}"
     ran = subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[2], capture_output=True, text=True)

@@ -11,6 +11,7 @@ import pytest
 from optuna.distributions import FloatDistribution
 from optuna.trial import TrialState
 
+import tuner
 from integrations.optuna import TunerSampler
 from integrations.optuna.mirror import Mirror
 from tuner.methods import METHODS
@@ -295,3 +296,31 @@ def test_each_finished_trial_is_read_once(monkeypatch):
     monkeypatch.setattr(Mirror, "_close", lambda *a: read.append(a[2].number) or close(*a))
     run(bowl, 30)
     assert read == list(range(29))
+
+
+def test_related_studies_choose_the_first_trial_and_speed_up_the_rest():
+    def objective(trial, centre=0.9):
+        return sum((trial.suggest_float(name, 0, 1) - centre) ** 2 for name in "abcd")
+
+    def search(trials, objective=objective, **options):
+        study = optuna.create_study(sampler=pickle.loads(pickle.dumps(TunerSampler(seed=0, **options))))
+        study.optimize(objective, trials)
+        return study
+
+    earlier = search(30, lambda trial: objective(trial, 0.85))
+    warm = search(12, lambda trial: objective(trial) + 0.01 * trial.suggest_int("new", 0, 3), related=earlier)
+    assert earlier.best_params.items() < warm.trials[0].params.items()
+    assert warm.best_value < warm.trials[0].value < search(6).best_value
+
+
+def test_a_related_result_is_cut_to_the_ranges_that_trials_ask_for_even_in_parallel():
+    def result(x):
+        study = tuner.Study({"x": tuner.Float(0, 10), "kind": tuner.Choice(["p", "q"])}, minimize="loss")
+        for value in np.linspace(0, 10, 11):
+            study.add({"x": value, "kind": "q"}, abs(value - x))
+        return study.result()
+
+    study = optuna.create_study(sampler=TunerSampler(seed=0, related=[result(9), result(9), result(1)]))
+    first = study.ask()
+    assert first.suggest_float("x", 0, 8) == 8 and first.suggest_categorical("kind", ["r"]) == "r"
+    assert len({study.ask().suggest_float("x", 0, 8) for _ in range(8)}) == 8

@@ -46,7 +46,8 @@ def portfolio(context: Context) -> list[Params]:
         return []
     # Misleading runs' choices would only ever meet each other, so one trial is left to the usual design. The more runs
     # there are, the more an interruption costs, and the later it comes.
-    if len(history.tried) == min(math.isqrt(len(knowledge.runs)), config.portfolio_size - 1):
+    runs = len(knowledge.runs)
+    if len(history.tried) == min(runs, max(2, math.isqrt(runs)), config.portfolio_size - 1):
         return [{}]
     # A trial that failed or was rejected counts too: its near copies are likely to go the same way.
     taken = _modelled(context)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from tuner.history.history import History
 from tuner.history.observations import Observations
-from tuner.space import Array, Dimension, Params
+from tuner.space import Array, Params, Space
 from tuner.space.dimensions import is_number
 
 
@@ -19,7 +19,7 @@ class RelatedRun:
     """Plain data, which later results of that search don't change. Trials go by their places in `params`."""
 
     name: str
-    dimensions: dict[str, Dimension]
+    dimensions: dict[str, Any]  # as a `Space` describes them; empty for any other domain
     axes: list[str]
     resumable: str | None
     params: list[Params]  # as they are stored
@@ -39,7 +39,7 @@ class RelatedRun:
         ranked = sorted((is_out[index], sign * score, index) for index, score in scores.items() if is_number(score))
         return cls(
             name,
-            dict(problem.domain.dimensions),
+            problem.domain.describe()["dimensions"] if isinstance(problem.domain, Space) else {},
             list(problem.axes),
             problem.resumable,
             [problem.domain.dump(trial.params) for trial in settings],

@@ -5,7 +5,7 @@ import inspect
 import os
 import reprlib
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from pathlib import Path, PurePath
 from typing import Any
@@ -52,6 +52,8 @@ def tune[**P, R](
     if callable(space):
         raise TypeError('tune needs a space: write @tuner.tune(space={...}, minimize="loss") above the function')
     _check_keywords("tune", tune, study_options)
+    if isinstance(study_options.get("related"), Iterator):  # such as a glob, which a second run would find used up
+        study_options["related"] = list(study_options["related"])
     goals: dict[str, Any] = {
         "minimize": minimize,
         "maximize": maximize,

@@ -219,10 +219,10 @@ class Study:
                     evaluation.began, evaluation.start = time.time(), evaluation.start if context.pause else 0
                     return Job.of(evaluation, self.history)
             with self.thinking.timed():
+                if self.folder and (notes := related_note(context.models)):
+                    self._ledger.note(notes)
                 suggestion = self._queue.suggest(context, self.method)
                 suggestion = suggestion or self._reruns.suggest(context) or self.method.suggest(context)
-            if self.folder and (notes := related_note(context.models)):
-                self._ledger.note(notes)
             if suggestion is None:
                 return None
             suggestion = self._queue.in_full(suggestion, context)
@@ -492,9 +492,12 @@ class Study:
 
     def result(self) -> Result:
         """What the search has found so far."""
-        with self._lock, own_numerics():
-            notes = related_note(self._context(self.state, False).models) if self._knowledge else {}
-            return Result(self.history, self.folder, {**self.notes, **notes})
+        with self._lock:
+            notes = dict(self.notes)
+            if self._knowledge:
+                with own_numerics():
+                    notes |= related_note(self._context(self.state, False).models)
+            return Result(self.history, self.folder, notes)
 
     def recommend(self, probability: float = 0.95, *, fixed: Mapping[str, Any] | None = None) -> Params:
         """The configuration with the best expected score, tried or not.

@@ -94,13 +94,14 @@ class Models:
         """How well each related run ranks the results so far."""
         knowledge = self.related
         assert knowledge
-        found = [self.observations(metric).times(sign) for metric, sign in self.problem.objectives.items()]
 
         def weigh() -> Standing:
+            found = [self.observations(metric).times(sign) for metric, sign in self.problem.objectives.items()]
             latest = combined(found)[-self.config.related_results :] if found else Observations(0)
             return standing(latest, knowledge.scores(self.history.rows.array[latest.trials]), self.config)
 
-        return self._kept("standing", (len(self.history.finished), *map(len, found)), weigh)
+        reports = [(number, job.step) for number, job in self.history.running.items() if job.curve]
+        return self._kept("standing", (len(self.history.finished), reports), weigh)
 
     def of(self, metric: str) -> Model | None:
         """None until the metric has a result."""

@@ -10,6 +10,7 @@ from tuner.runner.capture.serializer import Functions
 from tuner.runner.driver.fail_fast import GAVE_UP_NOTE
 from tuner.runner.fingerprint.versions import Versions
 from tuner.study import Study
+from tuner.study.related import related_runs
 from tuner.study.resume import OUTDATED_NOTE
 from tuner.study.store import set_aside
 
@@ -32,6 +33,7 @@ def open_study(store: str | Path, functions: Functions, allow_code_change: bool 
         allow_code_change: Keep the scores from before the latest change.
         **study_options: The arguments of `Study`, such as `space` and `minimize`.
     """
+    study_options["related"] = related_runs(study_options.get("related", ()), store)  # once, however often it is opened
     study = Study(store=store, **study_options)
     try:
         is_current = _update(study, functions, allow_code_change)

@@ -54,10 +54,6 @@ def place(run: RelatedRun, problem: Problem, space: Space) -> Placed | None:
     return Placed(run, trials, rows_of(trials, space), results, axes == run.axes)
 
 
-def shares_values(run: RelatedRun, space: Space) -> bool:
-    return place(run, Problem(space, "any"), space) is not None
-
-
 def combined(objectives: list[Observations]) -> Observations:
     """Results on several objectives as one: how many are at least as good on them all."""
     first = objectives[0]

@@ -1,19 +1,28 @@
-"""The portfolio for trials that begin before the objective has shown its space."""
+"""Related runs for an objective that shows its space only by running."""
 
 from collections import Counter
+from collections.abc import Container, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 
 from integrations.optuna.options import Options
 from tuner.config import DEFAULT
 from tuner.errors import Exhausted
-from tuner.space import Params, Space
+from tuner.history.related import RelatedRun
+from tuner.space import Params, Problem, Space
 from tuner.study import Study
-from tuner.surrogates.related.placing import within
+from tuner.surrogates.related.placing import place, within
+
+
+def usable(runs: Iterable[RelatedRun], space: Space, moving: Container[str] = ()) -> list[RelatedRun]:
+    """Those that share values with a space. A moving range is modelled by positions, which other runs don't have."""
+    cut = (replace(run, params=[{k: v for k, v in p.items() if k not in moving} for p in run.params]) for run in runs)
+    return [run for run in cut if place(run, Problem(space, "score"), space)]
 
 
 class Opening:
-    """It is chosen in the space of the related run whose parameters are the most usual."""
+    """The portfolio for trials that begin before any has ended, in the space of the most typical related run."""
 
     def __init__(self, options: Options, seed: int) -> None:
         self._options, self._seed = options, seed
@@ -26,7 +35,8 @@ class Opening:
             return None
         counts = Counter(name for run in runs for name in run.dimensions)
         usual = max(runs, key=lambda run: sum(counts[name] - len(runs) / 2 for name in run.dimensions))
-        return Study(usual.dimensions, minimize="score", related=runs, seed=self._seed)
+        space = Space.from_description({"dimensions": usual.dimensions})
+        return Study(space, minimize="score", related=usable(runs, space), seed=self._seed)
 
     def value(self, number: int, name: str, space: Space) -> Params:
         """The value that this trial should have in a space of one parameter; empty if related runs don't say."""
