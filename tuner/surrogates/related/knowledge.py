@@ -60,8 +60,8 @@ class Knowledge:
         return Candidates(params, rows, self.scores(rows[: len(leaders)]).diagonal())
 
     def regrets(self, rows: Array) -> Array:
-        """Rows x runs: how far each is expected to fall short of that run's winner."""
-        return np.maximum(self.scores(rows) - self.candidates.least, 0.0)
+        """Rows x runs: the gap to each run's winner. A score far better than that is extrapolation, and no promise."""
+        return np.abs(self.scores(rows) - self.candidates.least)
 
     # Curves
 
