@@ -1,8 +1,7 @@
-"""What a guess or a related run saves when it is good, and costs when it is bad, against the same tuner without.
+"""What a guess saves when it is good, and costs when it is bad, against the same tuner without.
 
 A good guess is the setting at the best 1% of a random sample, and a bad one at the worst 10%. An expert's guess is the
-winner of 50 trials on the same task, with each number off by a twentieth of its range. A related run is
-50 trials on another data set; an unrelated one is the same with the objective turned upside down.
+winner of 50 trials on the same task, with each number off by a twentieth of its range.
 """
 
 import argparse
@@ -27,9 +26,9 @@ def guess(problem, rank: float, seed: int) -> dict:
 
 
 @cache
-def earlier_run(name: str, direction: str) -> tuner.Result:
+def earlier_run(name: str) -> tuner.Result:
     problem = load(name)
-    study = tuner.Study(tuner_space(problem.dims), seed=0, **{direction: "loss"})
+    study = tuner.Study(tuner_space(problem.dims), seed=0, minimize="loss")
     for _ in range(50):
         job = study.ask()
         study.tell(job, problem.truth(job.params)["loss"])
@@ -37,7 +36,7 @@ def earlier_run(name: str, direction: str) -> tuner.Result:
 
 
 def expert_guess(name: str, seed: int) -> dict:
-    result = earlier_run(name, "minimize")
+    result = earlier_run(name)
     space = result.problem.domain
     errors = np.random.default_rng(seed).normal(0, 0.05, (1, space.width)) * ~space.categorical
     return space.decode(space.snap(space.encode(result.best.params) + errors)[0])
@@ -52,16 +51,12 @@ def main() -> None:
         tasks = dict([*suites[suite].items()][:4] + [*suites[f"{suite}-dev"].items()][:4])
         for place, (name, constants) in enumerate(tasks.items()):
             task = replace(Task(load(name), **constants), mean_cost=None, budget=TRIALS)
-            others = [other for other in tasks if other != name]
             for seed in range(place * seeds, (place + 1) * seeds):  # so that a lucky start is not shared between tasks
-                other = others[seed % len(others)]
                 for label, knowledge in {
                     "nothing": {},
                     "expert's guess": {"guess": expert_guess(name, seed)},
                     "good guess": {"guess": guess(task.problem, 0.01, seed)},
                     "bad guess": {"guess": guess(task.problem, 0.9, seed)},
-                    "related run": {"related": earlier_run(other, "minimize")},
-                    "unrelated run": {"related": earlier_run(other, "maximize")},
                 }.items():
                     played = Referee(task, seed).play(partial(tuner_study, **knowledge), seed)
                     runs.setdefault(label, {}).setdefault(name, []).append(played)

@@ -1,6 +1,7 @@
 """A user's table and labels as numbers."""
 
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -24,24 +25,25 @@ class Columns:
 
     count: int
     names: list[Hashable] | None  # None for an array, whose columns go by position
-    categories: dict[int, pd.Index]  # by position
+    categories: dict[int, dict[str, int]]  # for each such column's position, the code of each category
+    is_sparse: bool = False
 
     @classmethod
     def of(cls, X: Any) -> Self:
         table = _as_table(X)
         if not isinstance(table, pd.DataFrame):
-            return cls(table.shape[1], None, {})
+            return cls(table.shape[1], None, {}, sparse.issparse(table))
         if table.columns.has_duplicates:
             raise ValueError(f"X has two columns named {table.columns[table.columns.duplicated()][0]!r}")
         categories = {
-            place: pd.Index(column.dropna().unique().tolist(), dtype=object)
+            place: {key: code for code, key in enumerate(dict.fromkeys(map(_key, column.dropna().unique())))}
             for place, (_, column) in enumerate(table.items())
             if _is_categorical(column)
         }
         return cls(table.shape[1], list(table.columns) if hasattr(X, "columns") else None, categories)
 
     def encode(self, X: Any) -> Any:
-        """A matrix, dense or sparse as `X` is. A missing value or an unseen category is NaN."""
+        """A matrix, dense or sparse as in training. A missing value or an unseen category is NaN."""
         table = _as_table(X)
         if self.names is not None and hasattr(X, "columns") and list(table.columns) != self.names:
             if missing := [name for name in self.names if name not in table.columns]:
@@ -49,8 +51,11 @@ class Columns:
             table = table[self.names]
         if table.shape[1] != self.count:
             raise ValueError(f"X has {table.shape[1]} columns, but the model was trained on {self.count}")
-        if sparse.issparse(table):
-            return sparse.csr_matrix(table, dtype=np.float32)
+        if self.is_sparse:  # XGBoost takes an absent entry for missing and a stored zero for zero, so none is stored
+            matrix = sparse.csr_matrix(table, dtype=np.float32, copy=True)
+            matrix.eliminate_zeros()
+            return matrix
+        table = table.toarray() if sparse.issparse(table) else table
         if self.categories or isinstance(table, pd.DataFrame):
             table = self._numbers(pd.DataFrame(table))
         table = table if table.dtype in (np.float32, np.float64) else table.astype(float)
@@ -63,14 +68,22 @@ class Columns:
         matrix = np.empty(frame.shape, order="F")
         for place, (name, column) in enumerate(frame.items()):
             if place in self.categories:
-                codes = self.categories[place].get_indexer(column.to_numpy(object))
-                matrix[:, place] = np.where(codes < 0, np.nan, codes)
+                which, values = pd.factorize(column)
+                codes = [self.categories[place].get(_key(value), np.nan) for value in values]
+                matrix[:, place] = np.append(codes, np.nan)[which]
                 continue
             try:
                 matrix[:, place] = _quantities(column)
             except (TypeError, ValueError) as error:
                 raise ValueError(f"the column {name!r} should hold numbers: {error}") from None
         return matrix
+
+
+def _key(category: Any) -> str:
+    """The same for 1, 1.0 and "1": which of them a file gives depends on the other rows in it."""
+    with suppress(ValueError):
+        return repr(float(str(category)))
+    return str(category)
 
 
 def _as_table(X: Any) -> Any:

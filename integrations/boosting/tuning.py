@@ -4,6 +4,7 @@ import os
 import secrets
 from collections.abc import Iterable, Mapping
 from numbers import Integral
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -71,7 +72,7 @@ class Tunable(Library):
             raise ValueError("say when to stop: time and trials can't both be None")
         if max_latency_ms is not None and not (is_number(max_latency_ms) and max_latency_ms > 0):
             raise ValueError(f"max_latency_ms must be a positive number, not {max_latency_ms!r}")
-        if store is not None and os.path.exists(store) and os.listdir(store):
+        if store is not None and any(Path(store).expanduser().glob("*")):
             raise ValueError(f"{store} is not empty. Use a new store; related={str(store)!r} learns from this one")
         table = Table.of(X, y, task, sample_weight)
         if (metric := metric or METRICS[table.kind][0]) not in METRICS[table.kind]:

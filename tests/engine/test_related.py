@@ -194,6 +194,7 @@ def test_outdated_results_are_a_related_run_even_if_they_lack_a_new_parameter(tm
 
 
 def test_a_folder_gives_each_store_once_and_never_the_searchs_own(tmp_path):
+    search(lambda params: None, 2, store=tmp_path / "crashed")
     assert "Related" not in str(search(bowl(NEAR), 5, store=tmp_path / "first", related=tmp_path))
     search(bowl(NEAR), 5, store=tmp_path / "team" / "second")
     sampled(lambda params: params["z"], 5, {"z": Float(0, 1)}, store=tmp_path / "another model")

@@ -117,8 +117,17 @@ def test_columns_are_read_by_meaning_and_not_by_type():
 
 def test_sparse_rows_and_lists(tune):
     matrix = sparse.coo_array(np.where(X > 0, X, 0))
-    assert np.corrcoef(tune(matrix, Y).model().predict(matrix), Y)[0, 1] > 0.5
-    assert np.corrcoef(tune(X.tolist(), Y.tolist()).model().predict(X), Y)[0, 1] > 0.5
+    for given in (matrix, matrix.toarray().tolist()):
+        model = tune(given, Y.tolist()).model()
+        assert np.corrcoef(model.predict(matrix), Y)[0, 1] > 0.5
+        assert model.predict(matrix) == pytest.approx(model.predict(matrix.toarray()))
+
+
+def test_a_category_is_the_same_whether_it_was_read_as_text_or_as_a_number():
+    columns = Columns.of(pd.DataFrame({"rooms": ["1", "2", "3+"]}))
+    np.testing.assert_array_equal(
+        columns.encode(pd.DataFrame({"rooms": [2, 1, None, 7]}))[:, 0], [1, 0, np.nan, np.nan]
+    )
 
 
 def test_what_counts_as_classes():

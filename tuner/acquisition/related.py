@@ -44,10 +44,10 @@ def portfolio(context: Context) -> list[Params]:
         return knowledge.winners
     if not context.models.trusts_related:
         return []
-    # Misleading runs' choices would only ever meet each other, so one trial is left to the usual design. The more runs
-    # there are, the more an interruption costs, and the later it comes.
-    runs = len(knowledge.runs)
-    if len(history.tried) == min(runs, max(2, math.isqrt(runs)), config.portfolio_size - 1):
+    # Misleading runs' choices would only ever meet each other, so one trial is the user's guess or the usual design's.
+    # The more runs there are, the more an interruption costs, and the later it comes.
+    runs, has_guess = len(knowledge.runs), context.problem.domain.guess()
+    if len(history.tried) == min(runs, max(2, math.isqrt(runs)), config.portfolio_size - 1) and not has_guess:
         return [{}]
     # A trial that failed or was rejected counts too: its near copies are likely to go the same way.
     taken = _modelled(context)
@@ -56,9 +56,8 @@ def portfolio(context: Context) -> list[Params]:
     gains = np.maximum(_closeness(context, rows) - covered, 0.0) @ context.models.standing().weights
     useful = np.flatnonzero(gains > config.portfolio_gain)
     rates = np.log(gains[useful]) - config.portfolio_cost_power * np.log(Budget(context).full_costs(rows[useful]))
-    return [
-        knowledge.candidates.params[place] for place in useful[np.argsort(-rates.round(6), kind="stable")]
-    ]  # winners win ties
+    order = np.argsort(-rates.round(6), kind="stable")  # so that winners win ties
+    return [knowledge.candidates.params[place] for place in useful[order]]
 
 
 def log_prior(context: Context) -> Score:

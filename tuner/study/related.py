@@ -38,9 +38,11 @@ def related_runs(related: Related | Iterable[Related], own: str | os.PathLike[st
         elif isinstance(source, studies):
             runs += [RelatedRun.of(source.study_name, history_of(source))]
         elif isinstance(source, (str, os.PathLike)):
-            for folder in _stores_in(Path(source).expanduser(), own_folder):
+            for folder in _stores_in(path := Path(source).expanduser(), own_folder):
                 if folder.resolve() not in seen and "problem" in (contents := store.read(folder)).notes:
-                    runs += _runs_of(str(folder), result_of(folder, contents))
+                    found = _runs_of(str(folder), result_of(folder, contents))
+                    # A search that crashed must not block the next, whose script names the same folder.
+                    runs += [run for run in found if folder == path or any(map(len, run.observed.values()))]
                 seen.add(folder.resolve())
         else:
             hint = "; to try a configuration, enqueue it" if isinstance(source, Mapping) else ""
