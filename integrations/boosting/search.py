@@ -73,13 +73,23 @@ class Search:
         self.defaults = self._finished(defaults, outcome)
         self.best = self._better(self.defaults)
 
+    def _rounds_within(self, limit: Limit) -> Int:
+        """Around as many as fit with the defaults' trees. Smaller trees are faster, and larger ones slower."""
+        model, measured = self.defaults.model, self.defaults.latency_ms
+        assert model and measured
+        if (least := limit.measure(self.trainer.model(model.booster, 1))) > limit.ms:
+            raise ValueError(f"no model can meet max_latency_ms={limit.ms:g}: one of one round takes {least:.3g} ms")
+        fitting = 1 + (limit.ms - least) / max(measured - least, 1e-9) * (self.defaults.refit.outcome.rounds - 1)
+        most = math.ceil(min(3 * fitting, self.rounds))
+        return Int(math.ceil(most / 24), most, log=True)
+
     def open(self, **options: Any) -> Study:
         """Under a limit, the rounds decide the latency, so they are a parameter and not a fidelity."""
         trainer, rows = self.trainer, min(len(train) for train, _ in self.trainer.folds)
         space = {name: each for name, each in space_of(trainer.library).items() if name not in trainer.fixed}
         fidelity = {ROWS: Fidelity(max(FEWEST_ROWS / rows, 1 / 9), 1.0)} if rows >= 3 * FEWEST_ROWS else {}
         if self.limit:
-            space[ROUNDS], options["constraints"] = Int(5, self.rounds, log=True), {LATENCY: AtMost(self.limit.ms)}
+            space[ROUNDS], options["constraints"] = self._rounds_within(self.limit), {LATENCY: AtMost(self.limit.ms)}
         elif self.rounds >= 2 * FEWEST_ROUNDS:
             fidelity[ROUNDS] = Fidelity(self.rounds // 3, self.rounds)
         options["minimize" if trainer.sign > 0 else "maximize"] = self.metric
@@ -101,7 +111,8 @@ class Search:
 
     def _train(self, study: Study, job: Job, deadline: float) -> None:
         given, began = {ROUNDS: self.rounds, ROWS: 1.0, **job.params, **job.fidelity}, monotonic()
-        params = native(self.trainer, given)
+        # A limit may allow so few rounds that every shrinkage would give the highest rate.
+        params = native(self.trainer, given | {ROUNDS: max(given[ROUNDS], 2 * FEWEST_ROUNDS)} if self.limit else given)
         outcome = self.trainer.validate(params, given[ROUNDS], self.folds, given[ROWS], deadline)
         found = self._finished(params, outcome, given[ROWS])
         metrics = {self.metric: found.score} | ({LATENCY: found.latency_ms} if self.limit else {})

@@ -178,7 +178,7 @@ def test_the_model_meets_its_limit(tune, monkeypatch):
     monkeypatch.setattr(search.Limit, "measure", lambda self, model: rounds_of(model))
     result = tune(X, SIGNAL, max_latency_ms=12, trials=10)
     assert rounds_of(result.model()) == result.latency_ms <= 12
-    with pytest.raises(tuner.TunerError, match="no trial met the limits"):
+    with pytest.raises(ValueError, match="one round takes 1 ms"):
         tune(X, Y, max_latency_ms=0.5)
 
 
