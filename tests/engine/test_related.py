@@ -77,6 +77,13 @@ def test_misleading_runs_fade(far):
     assert "0 of 5" in str(study.result())
 
 
+def test_runs_whose_choices_fail_lose_their_say(far):
+    study = Study(SPACE, minimize="loss", related=far, seed=0)
+    for _ in range(3):
+        study.tell(job := study.ask(), None if bowl(FAR)(job.params) < 0.1 else 1.0)
+    assert study.history.failures and not models_of(study).trusts_related
+
+
 def test_evidence_matches_its_formula_and_compares_one_fidelity_at_a_time():
     results, config = Observations(1), Config()
     for trial, (value, gap) in enumerate([(1.0, 0), (2.0, 0), (-5.0, 1)]):

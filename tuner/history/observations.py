@@ -60,6 +60,12 @@ class Observations(Rows):
         other.array[:, 1] = values
         return other
 
+    def with_worst(self, trials: Array) -> Observations:
+        """With an infinite value for each of these trials, at full fidelity."""
+        rows = np.zeros((len(trials), self.array.shape[1]))
+        rows[:, 0], rows[:, 1] = trials, np.inf
+        return self + self._of(rows)
+
     def times(self, factor: float) -> Observations:
         return self.with_values(factor * self.values)
 

@@ -98,6 +98,8 @@ class Models:
         def weigh() -> Standing:
             found = [self.observations(metric).times(sign) for metric, sign in self.problem.objectives.items()]
             latest = combined(found)[-self.config.related_results :] if found else Observations(0)
+            outcomes = self.history.outcomes[-self.config.related_results :]
+            latest = latest.with_worst(outcomes.trials[outcomes.values > 0])
             return standing(latest, knowledge.scores(self.history.rows.array[latest.trials]), self.config)
 
         reports = [(number, job.step) for number, job in self.history.running.items() if job.curve]

@@ -46,8 +46,7 @@ def place(run: RelatedRun, problem: Problem, space: Space) -> Placed | None:
     results = results[has_place[results.trials] & ~np.isin(results.trials, run.ruled_out)]
     if not len(results):
         return None
-    for trial in run.ruled_out[has_place[run.ruled_out]]:
-        results.add(trial, math.inf, np.zeros(len(run.axes)))
+    results = results.with_worst(run.ruled_out[has_place[run.ruled_out]])
     if names != list(run.observed)[:1]:
         run = replace(run, ranked=[])  # that is by its first objective alone
     axes = [run.resumable if name == problem.resumable else name for name in problem.axes]  # steps go by many names

@@ -30,8 +30,8 @@ class Standing(NamedTuple):
 
 
 def standing(results: Observations, scores: Array, config: Config) -> Standing:
-    """`scores` has each run's score for each of the results."""
-    same_fidelity = (results.log_gaps[:, None] == results.log_gaps).all(2)
+    """`scores` has each run's score for each of the results. A failure is infinite, and worse at any fidelity."""
+    same_fidelity = (results.log_gaps[:, None] == results.log_gaps).all(2) | np.isinf(results.values)
     is_ordered = (results.values[:, None] < results.values) & (results.trials[:, None] != results.trials)
     better, worse = np.nonzero(same_fidelity & is_ordered)
     evidence, agreement = np.zeros(scores.shape[1]), np.full(scores.shape[1], 0.5)
