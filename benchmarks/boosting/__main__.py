@@ -9,6 +9,7 @@ import time
 import warnings
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
@@ -58,6 +59,9 @@ def main() -> None:
     runs = pd.DataFrame(rows)
     print(runs.pivot_table("loss", ["library", "table"], "contender").to_string(float_format="{:.4g}".format))
     print("Mean seconds:", runs.pivot_table("seconds", "library", "contender").round(1), sep="\n")
+    losses = runs.pivot_table("loss", ["library", "table", "seed"], "contender")
+    ratios = np.exp(np.log(losses.div(losses.iloc[:, 0], axis=0)).groupby("library").mean())
+    print(f"Over the loss of {losses.columns[0]}, as geometric means:", ratios.round(4), sep="\n")
 
 
 if __name__ == "__main__":

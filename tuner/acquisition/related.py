@@ -17,8 +17,8 @@ from tuner.acquisition.cost import Budget
 from tuner.space import Array, Params, Score
 
 
-def _closeness(context: Context, rows: Array) -> Array:
-    """Rows x runs."""
+def _closeness(context: Context, rows: Array | None = None) -> Array:
+    """Rows, or the candidates, x runs."""
     assert context.models.knowledge
     return np.exp(context.models.knowledge.regrets(rows) / -context.config.related_tolerance)
 
@@ -53,7 +53,7 @@ def portfolio(context: Context) -> list[Params]:
     taken = _modelled(context)
     covered = _closeness(context, history.rows.array[taken]).max(0) if taken else 0.0
     rows = knowledge.candidates.rows
-    gains = np.maximum(_closeness(context, rows) - covered, 0.0) @ context.models.standing().weights
+    gains = np.maximum(_closeness(context) - covered, 0.0) @ context.models.standing().weights
     useful = np.flatnonzero(gains > config.portfolio_gain)
     rates = np.log(gains[useful]) - config.portfolio_cost_power * np.log(Budget(context).full_costs(rows[useful]))
     order = np.argsort(-rates.round(6), kind="stable")  # so that winners win ties

@@ -23,7 +23,7 @@ class Candidates(NamedTuple):
 
     params: list[Params]  # which may leave some parameters out
     rows: Array
-    least: Array  # each run's score for its own winner
+    scores: Array  # candidates x runs, so its diagonal has each run's score for its own winner
 
 
 class Knowledge:
@@ -57,11 +57,12 @@ class Knowledge:
         leaders = [[within(trial, self.space) for trial in run.leaders(count)] for run in self.runs]
         params = [each[0] for each in leaders] + [trial for each in leaders for trial in each[1:]]
         rows = rows_of(params, self.space)
-        return Candidates(params, rows, self.scores(rows[: len(leaders)]).diagonal())
+        return Candidates(params, rows, self.scores(rows))
 
-    def regrets(self, rows: Array) -> Array:
-        """Rows x runs: the gap to each run's winner. A score far better than that is extrapolation, and no promise."""
-        return np.abs(self.scores(rows) - self.candidates.least)
+    def regrets(self, rows: Array | None = None) -> Array:
+        """Rows, or the candidates, x runs: the gap to each run's winner. A far better score is only extrapolation."""
+        known = self.candidates.scores
+        return np.abs((known if rows is None else self.scores(rows)) - known.diagonal())
 
     # Curves
 
